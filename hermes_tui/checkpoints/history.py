@@ -42,6 +42,7 @@ class Track:
     last_seen: int = 0
     is_uncertain: bool = False  # A comparison of snapshots found some of its changes.
     is_renamed: bool = False  # Somebody else has moved it.
+    may_be_renamed: bool = False  # It is gone, and there is no copy by which to recognise it at another path.
     successor: Track | None = None  # Somebody else's rename turned it into this track.
     covers: Track | None = None  # It was moved to the place of this deleted file.
     path: str | None = None  # It is at this path on the disk.

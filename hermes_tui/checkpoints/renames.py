@@ -47,6 +47,21 @@ class RenameFinder:
             if (found := self._find_in_renamed_folder(track)) is not None:
                 self._taken.add(found)
                 self._link_successor(track, found)
+        for track in self._missing:
+            if track.is_lost and _newest_copy(track) is None:
+                track.may_be_renamed = self._has_unknown_files
+
+    @cached_property
+    def _has_unknown_files(self) -> bool:
+        """Return True if a file is at a new path, and has not been recognised as one of the agent's."""
+        paths = (
+            each if isinstance(each, str) else each.first_path for each in self._candidates if each not in self._taken
+        )
+        return any(map(self._is_new, paths))
+
+    @cached_property
+    def _by_first_stamp(self) -> dict[tuple[int, ...], Track]:
+        return {track.first.stamp[:3]: track for track in self._tracks if track.first and track.first.stamp}
 
     @cached_property
     def _missing(self) -> list[Track]:
@@ -81,6 +96,9 @@ class RenameFinder:
             return False
         if track.path is None or last.matches(track.now):
             return track.path is None
+        later = self._by_first_stamp.get(last.stamp[:3]) if last.stamp else None
+        if later and later.is_lost and later.first_seen >= track.last_seen:  # It left, and may have come back.
+            return True
         is_same_inode = last.stamp and track.now.stamp and last.stamp.inode == track.now.stamp.inode
         return not is_same_inode and not self._is_similar(track, track.path)
 

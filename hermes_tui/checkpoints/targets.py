@@ -83,7 +83,8 @@ class Reverter:
     def _revert(self, track: Track) -> FileTarget:
         """Undo the runs newest first. By default that stops at a conflict, so the last edit of the user's is kept."""
         runs = join_edits(edits_in_effect(track.edits, self._since))
-        target = FileTarget.unchanged(track, REMOVED if track.is_lost and track.is_moved and not runs else "")
+        is_unfound = (track.is_lost and track.is_moved and not runs) or (track.may_be_renamed and _is_new(track))
+        target = FileTarget.unchanged(track, REMOVED if is_unfound else "")
         target.follows_merge = any(edit.reverts for edit in track.edits)
         for run in reversed(runs):
             is_exact = target.forced.matches(run.new)

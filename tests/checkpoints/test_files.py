@@ -13,7 +13,7 @@ from hermes_tui.checkpoints import rules, scanner, workspace
 from hermes_tui.checkpoints.state import AgentState, CheckpointDraft
 from hermes_tui.checkpoints.tracker import Tracker
 from hermes_tui.checkpoints.workspace import CheckpointWorkspace
-from tests.checkpoints.rig import picture, write
+from tests.checkpoints.rig import picture, texts, write
 
 SMALL = {"max_file_mb": 0.001}
 
@@ -300,3 +300,18 @@ def test_a_closing_session_does_not_parse_a_large_cache(rig, folder, monkeypatch
         tracker.save([CheckpointDraft("prompt", time.time(), None, AgentState())])
         tracker.snapshots.take_if_due()
     assert "before its snapshot of the folder was ready" in rig.manager.checkpoints()[-1].snapshot.note
+
+
+@pytest.mark.parametrize("way", ["write", "replace"])
+def test_a_file_that_the_user_renamed_and_renamed_back_loses_the_edits_under_both_names(rig, folder, way):
+    lines = [f"line {number}\n" for number in range(8)]
+    write(folder, {"a": "".join(lines)})
+    rig.save()
+    with rig.traced() as command:
+        command.write("a", "".join(["first edit\n", *lines[1:]]))
+    (folder / "a").rename(folder / "b")
+    with rig.traced() as command:
+        getattr(command, way)("b", "".join(["first edit\n", *lines[1:-1], "second edit\n"]))
+    (folder / "b").rename(folder / "a")
+    assert not rig.rollback().left
+    assert texts(folder) == {"a": "".join(lines)}

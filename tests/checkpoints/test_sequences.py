@@ -12,7 +12,7 @@ pytestmark = [
 SEQUENCES = 200
 PARTS = 4
 # Each of these once broke an invariant.
-REGRESSION_SEEDS = (799, 3337, 3696, 4904, 5204, 5283, 5408, 5858, 6008, 6450, 6648, 20040)
+REGRESSION_SEEDS = (799, 3337, 3696, 4904, 5204, 5283, 5408, 5858, 6008, 6450, 6648, 8911, 9415, 20040)
 
 
 @pytest.mark.parametrize("part", range(PARTS))
