@@ -7,12 +7,13 @@ import time
 
 from hermes_tui.checkpoints.areas import MEMORIES, Areas
 from hermes_tui.checkpoints.contents import CHUNK_BYTES
-from hermes_tui.checkpoints.disk import FileState, Stamp, is_stamp_reliable, read_state, stat_or_none, stat_state
+from hermes_tui.checkpoints.disk import FileState, Stamp, read_state, stat_or_none, stat_state
 from hermes_tui.checkpoints.git.state import INDEX, GitReader
 from hermes_tui.checkpoints.pending import PendingEntry
 from hermes_tui.checkpoints.store import CheckpointStore
 from hermes_tui.checkpoints.trees import UNREADABLE
 from hermes_tui.core.errors import CannotSave
+from hermes_tui.util.paths import is_stamp_reliable
 
 
 class Copier:

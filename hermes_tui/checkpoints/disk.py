@@ -126,12 +126,6 @@ def read_state(path: str, store: CheckpointStore | None, limit: float = math.inf
     return FileState(node, state.stamp) if node else ABSENT
 
 
-def is_stamp_reliable(info: os.stat_result, now: int) -> bool:
-    """Return True if a write after `now` would change the stamp. One within a tick of the last change might not."""
-    tick = 100_000_000 if info.st_ctime_ns % 10_000_000 else 2_100_000_000
-    return info.st_ctime_ns <= now - tick
-
-
 def node_without_copy(kind: str, info: os.stat_result) -> Node:
     """Return a node whose id changes when the file does."""
     id_ = digest(repr((info.st_ino, info.st_mode)).encode()) if kind == SPECIAL else Stamp.of(info).id

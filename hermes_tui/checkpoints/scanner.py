@@ -16,12 +16,13 @@ from typing import Any, NamedTuple
 
 from hermes_tui.checkpoints import rules
 from hermes_tui.checkpoints.contents import DamagedCopy
-from hermes_tui.checkpoints.disk import NO_SUCH_PATH, OPEN_FOLDER, is_stamp_reliable, read_node, stat_or_none
+from hermes_tui.checkpoints.disk import NO_SUCH_PATH, OPEN_FOLDER, read_node, stat_or_none
 from hermes_tui.checkpoints.rules import IgnoreRules
 from hermes_tui.checkpoints.store import CheckpointStore
 from hermes_tui.checkpoints.trees import EMPTY, FOLDER, LEFT_OUT, UNREADABLE, Node, join, parents, read_tree, write_tree
 from hermes_tui.config.schema.features import MB
 from hermes_tui.safety.repository_search import repository_of
+from hermes_tui.util.paths import is_stamp_reliable
 
 WATCH_FROM = 400  # Fewer files than this are listed in a millisecond or two, and need no inotify.
 CACHE_AFTER_READS = 100

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from hermes_tui.core.items import Json
 from hermes_tui.models.attempt import RequestAttempt
 from hermes_tui.models.endpoint import Endpoint
@@ -149,7 +151,7 @@ class EventParser:
         self._unfinished_line: list[bytes] = []
         self._data: list[bytes] = []
 
-    def feed(self, piece: bytes) -> Iterator[str]:
+    def feed(self, piece: bytes) -> Iterator[bytes]:
         self.pending_bytes += len(piece)
         self._unfinished_line.append(piece)
         if b"\n" not in piece:
@@ -160,20 +162,20 @@ class EventParser:
             if line.startswith(b"data:"):
                 self._data.append(line[5:])
             elif line in (b"", b"\r") and self._data:
-                yield b"\n".join(self._data).decode(errors="replace")
+                yield b"\n".join(self._data)
                 self._data.clear()
             elif line.startswith(b":"):
-                yield ""
+                yield b""
         self.pending_bytes = len(rest) + sum(map(len, self._data))
 
 
-def _feed_event(data: str, attempt: RequestAttempt) -> None:
+def _feed_event(data: bytes, attempt: RequestAttempt) -> None:
     try:
-        event = json.loads(data)
+        event = _decode(data)
     except (ValueError, RecursionError):
         if not data.strip():
             attempt.reply.pings += 1
-        elif data.strip() == "[DONE]":
+        elif data.strip() == b"[DONE]":
             attempt.end()
         else:
             raise attempt.malformed_event() from None
@@ -181,5 +183,19 @@ def _feed_event(data: str, attempt: RequestAttempt) -> None:
         attempt.feed(event)
 
 
+# msgspec is several times quicker than `json`, but refuses half a character. Servers split characters between events,
+# and a stray byte in a file's name becomes such a half.
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeError):
+        return json.loads(data.decode(errors="replace"))
+
+
 def _encode(body: Json) -> bytes:
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=str).encode(errors="replace")
+    try:
+        return msgspec.json.encode(body, enc_hook=str)
+    except UnicodeError:
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=str).encode(errors="replace")

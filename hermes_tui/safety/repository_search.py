@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from hermes_tui.util.paths import SETTLED_AFTER_S
+from hermes_tui.util.paths import is_stamp_reliable
 
 MAX_SEARCHED = 3000  # The search for nested repositories lists about this many names.
 _GENERATED = ("node_modules", "__pycache__", "venv", "build", "target")  # A clone in one of these is temporary.
@@ -19,7 +19,11 @@ _GENERATED = ("node_modules", "__pycache__", "venv", "build", "target")  # A clo
 
 def repository_of(folder: Path) -> Path | None:
     """Return the top of the git work tree that the folder is in."""
-    return next((path for path in (folder, *folder.parents) if os.path.lexists(path / ".git")), None)
+    while not os.access(f"{folder}/.git", os.F_OK, follow_symlinks=False):
+        if (parent := folder.parent) == folder:
+            return None
+        folder = parent
+    return folder
 
 
 def find_repositories(folder: Path, unsearched: set[str]) -> Iterator[str]:
@@ -65,7 +69,7 @@ def _listing(place: str) -> _Listing:
         status = os.lstat(place)
     except OSError:
         return _UNLISTED
-    settled = time.time() - status.st_ctime > SETTLED_AFTER_S
+    settled = is_stamp_reliable(status, time.time_ns())
     return (_list if settled else _list.__wrapped__)(place, (status.st_ino, status.st_ctime_ns))
 
 

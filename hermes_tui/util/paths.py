@@ -8,12 +8,19 @@ from pathlib import Path
 
 # Hermes looks here for the programs that it relies on. The user's own PATH may lead into a project.
 SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
-SETTLED_AFTER_S = 2.1  # This is the coarsest tick of a file system's clock.
+# After this long, a file system's clock has ticked. A coarse one keeps nothing finer than hundredths of a second.
+FINE_TICK_NS = 100_000_000
+COARSE_TICK_NS = 2_100_000_000
 
 
 def expand_user(path: str | Path) -> Path:
     """Expand `~`. As in a shell, a `~name` that is no user's stays as it is, where `Path.expanduser` raises."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def is_stamp_reliable(info: os.stat_result, now: int) -> bool:
+    """Return True if a change after `now` would show in `stat`. One within a tick of the last change might not."""
+    return info.st_ctime_ns <= now - (FINE_TICK_NS if info.st_ctime_ns % 10_000_000 else COARSE_TICK_NS)
 
 
 def file_version(path: str) -> object:
@@ -25,7 +32,7 @@ def file_version(path: str) -> object:
         status = os.stat(path)  # noqa: PTH116 - runs for every call
     except OSError:
         return 0, 0
-    return (status.st_ino, status.st_ctime_ns) if time.time() - status.st_ctime > SETTLED_AFTER_S else object()
+    return (status.st_ino, status.st_ctime_ns) if is_stamp_reliable(status, time.time_ns()) else object()
 
 
 def other_spellings(path: Path) -> list[Path]:

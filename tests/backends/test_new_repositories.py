@@ -114,7 +114,7 @@ async def test_one_made_outside_the_sandbox_is_not_blamed_on_the_next_command(ho
 
 
 def test_a_kept_listing_is_dropped_when_the_folder_changes(folder, monkeypatch):
-    monkeypatch.setattr(repository_search, "SETTLED_AFTER_S", -1)
+    monkeypatch.setattr(repository_search, "is_stamp_reliable", lambda info, now: True)
     (inner := folder / "a/b").mkdir(parents=True)
     before = inner.stat()
     assert not list(repository_search.find_repositories(folder, set()))

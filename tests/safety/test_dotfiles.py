@@ -102,7 +102,7 @@ def test_a_link_in_the_project_opens_nothing(home, user, monkeypatch):
 
 
 def test_a_new_dot_file_is_hidden_at_the_next_look(home, folder, user, monkeypatch):
-    monkeypatch.setattr(paths, "SETTLED_AFTER_S", -1)
+    monkeypatch.setattr(paths, "is_stamp_reliable", lambda info, now: True)
     assert user / ".config/new" not in PathPolicy(home, folder).hidden_paths()
     put(user, ".config/new")
     assert user / ".config/new" in PathPolicy(home, folder).hidden_paths()

@@ -105,7 +105,7 @@ async def test_a_line_that_is_cut_short_shows_no_start_of_its_secret(yolo, folde
 async def test_the_tree_is_listed_once_and_not_before_a_call(make, folder, monkeypatch):
     for number in range(30):
         put(folder / f"package{number}/a.py", "")
-    monkeypatch.setattr(paths, "SETTLED_AFTER_S", -1)
+    monkeypatch.setattr(paths, "is_stamp_reliable", lambda info, now: True)
     os.mkfifo(folder / ".env")
     listed = []
     scandir = os.scandir

@@ -10,10 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hermes_tui.checkpoints.disk import FileState, changed_at, is_stamp_reliable, stat_or_none
+from hermes_tui.checkpoints.disk import FileState, changed_at, stat_or_none
 from hermes_tui.checkpoints.store import CheckpointStore
 from hermes_tui.checkpoints.trees import FILE, Node
 from hermes_tui.safety.git import find_repository
+from hermes_tui.util.paths import is_stamp_reliable
 
 HEAD = "HEAD"
 INDEX = "index"

@@ -71,11 +71,12 @@ def _messages(prompt: PreparedRequest) -> list[Json]:
 
 
 def _conversation(prompt: PreparedRequest) -> Iterator[Json]:
+    is_direct = prompt.endpoint.protocol != "litellm"
     for are_results, group in groupby(prompt.messages, lambda message: isinstance(message, ToolResult)):
         images: list[Image] = []
         for message in group:
             if isinstance(message, AssistantMessage):
-                yield _assistant(prompt, message)
+                yield _assistant(prompt, message, is_direct)
             elif isinstance(message, UserMessage):
                 yield _user(user_text(message), message.images)
             else:
@@ -92,10 +93,9 @@ def _user(text: str, images: list[Image]) -> Json:
     return {"role": "user", "content": [*parts, {"type": "text", "text": text}]}
 
 
-def _assistant(prompt: PreparedRequest, message: AssistantMessage) -> Json:
+def _assistant(prompt: PreparedRequest, message: AssistantMessage, is_direct: bool) -> Json:
     provider = prompt.endpoint.provider.name
     is_own = message.origin == prompt.origin
-    is_direct = prompt.endpoint.protocol != "litellm"
     written: Json = {"role": "assistant", "content": nonblank(message.text, "")}
     if not written["content"] and not is_direct:  # litellm would pass on an empty part.
         written["content"] = None

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.actions import SkipAction
 from textual.binding import Binding
@@ -158,7 +159,7 @@ class Editor(CaretWidget, can_focus=True):
         self._top = 0
         self._goal: int | None = None  # Up and Down try to keep this column.
         self._shown: list[tuple[str, str]] = []  # Each row in view has a gutter mark and a text.
-        self._widths: list[int] = []
+        self._part_styles: dict[str, Style] = {}
 
     @property
     def caret(self) -> Offset:
@@ -193,13 +194,10 @@ class Editor(CaretWidget, can_focus=True):
             marks[-1] = "↓"
         texts = [wrapped.text[start:end] for start, end in wrapped.rows[self._top : self._top + count]]
         self._shown = list(zip(marks, texts, strict=True))
-        before = self._widths
-        self._widths = [GUTTER + wrapped.cells(text) for text in texts]
         if len(old) != count or not self.buffer.text or not old[0][1]:  # The placeholder comes or goes.
             self.refresh()
         else:
-            changed = [y for y in range(count) if old[y] != self._shown[y]]
-            dirty = [Region(0, y, max(before[y], self._widths[y]), 1) for y in changed]
+            dirty = [Region(0, y, width, 1) for y in range(count) if old[y] != self._shown[y]]
             self.refresh(*dirty or [Region(0, 0, 1, 1)])  # Any repaint moves the cursor.
 
     def start_inserting(self) -> None:
@@ -217,9 +215,19 @@ class Editor(CaretWidget, can_focus=True):
         self._goal = goal
         return True
 
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._part_styles.clear()
+
+    def _style_of(self, part: str) -> Style:
+        """Return a component's style, or with no name the widget's own. Textual works it out anew after each edit."""
+        if part not in self._part_styles:
+            self._part_styles[part] = self.get_component_rich_style(part) if part else self.rich_style
+        return self._part_styles[part]
+
     def render_line(self, y: int) -> Strip:
-        plain = self.rich_style
-        style = self.get_component_rich_style
+        style = self._style_of
+        plain = style("")
         mark, text = self._shown[y] if y < len(self._shown) else (" ", "")
         segments = [Segment(f" {mark} ", style("editor--mark" if mark == "›" else "editor--muted"))]
         if y == 0 and not self.buffer.text:

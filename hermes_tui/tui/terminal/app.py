@@ -32,7 +32,7 @@ from typing_extensions import override
 
 from hermes_tui.tui.terminal.decoder import ExtendedKeys
 from hermes_tui.tui.terminal.driver import HungUp, LoopDriver, OutputDrained
-from hermes_tui.tui.terminal.textual_private import as_frame
+from hermes_tui.tui.terminal.textual_private import as_frame, repaint_rows
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -276,12 +276,13 @@ class TerminalApp(BaseApp[None]):
 
     def _paint_caret_widget(self) -> None:
         """Paint the focused editor now, since Textual would wait up to a frame."""
-        screen = self.screen
         widget = self.focused
-        if isinstance(widget, CaretWidget) and widget._repaint_required and not self._batch_count:
-            screen._compositor.update_widgets({widget})
-            screen._compositor_refresh()
+        if isinstance(widget, CaretWidget) and widget._repaint_required:
             widget._repaint_required = False
+            size = widget.outer_size
+            rows = widget.render_lines(size.region)
+            dirty = {y for region in widget._exchange_repaint_regions() for y in region.line_range}
+            repaint_rows(widget, size, rows, [y for y in range(len(rows)) if y in dirty])
 
     @override
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
