@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from hermes_tui.config.home import Home
@@ -33,9 +33,9 @@ _PROJECT_VARIABLE = re.compile(r"\$(?:CLAUDE_PROJECT_DIR|PWD)\b|\$\{(?:CLAUDE_PR
 
 def project_folders(folder: Path) -> list[Path]:
     """Return the folders whose files apply in the working folder, from the repository's root down to it."""
-    folder = folder.resolve()
-    upward = [folder, *folder.parents]
-    return upward[upward.index(repository_of(folder) or folder) :: -1]
+    folder = Path(os.path.realpath(folder))
+    top = repository_of(folder) or folder
+    return list(accumulate(folder.parts[len(top.parts) :], Path.joinpath, initial=top))
 
 
 def home_config_folders(config: Config) -> list[Path]:
@@ -46,9 +46,10 @@ def home_config_folders(config: Config) -> list[Path]:
 
 def project_config_folders(home: Home, folder: Path) -> list[Path]:
     """Return the project's `.claude` and `.hermes` folders that exist, trusted or not. The nearest comes last."""
-    found = [parent / name for parent in project_folders(folder) for name in CONFIG_FOLDERS]
-    own = (home.path, home.root, *(Path.home() / name for name in CONFIG_FOLDERS))
-    return [path for path in found if os.path.isdir(path) and path.resolve() not in map(Path.resolve, own)]  # noqa: PTH112
+    named = (f"{parent}/{name}" for parent in project_folders(folder) for name in CONFIG_FOLDERS)
+    found = [Path(path) for path in named if os.path.isdir(path)]  # noqa: PTH112 - never raises
+    own = (home.path, home.root, *(Path.home() / name for name in CONFIG_FOLDERS)) if found else ()
+    return [path for path in found if path.resolve() not in map(Path.resolve, own)]
 
 
 def has_settings_files(config: Config, folder: Path) -> bool:
@@ -62,7 +63,7 @@ def has_agent_file_name(path: Path) -> bool:
     return bool(_BY_NAME.search(str(path)))
 
 
-def list_agent_files(home: Home, folder: Path) -> list[Path]:
+def list_agent_files(home: Home, folder: Path) -> list[str]:
     """Return the paths that configure a session in the folder, whether or not they exist.
 
     The list also has the targets of those that are links, and the project's scripts that the settings run.
@@ -70,35 +71,29 @@ def list_agent_files(home: Home, folder: Path) -> list[Path]:
     projects = project_folders(folder)
     owners = [(parent / name, parent) for parent in projects for name in CONFIG_FOLDERS]
     owners += [(Path.home() / ".claude", folder), (home.path, folder)]
-    named = [path for parent in projects for path in _with_references(parent / MCP_FILE, parent)]
+    named = {path for parent in projects for path in _list_named(parent, [MCP_FILE], parent)}
     for owner, project in owners:
-        named += _list_in_config_folder(owner, project)
-    return sorted(set(named), key=str)
+        named.update(_list_named(owner, [*SETTINGS_FILES, *_SUBFOLDERS], project))
+    return sorted(named)
 
 
-def _list_in_config_folder(owner: Path, project: Path) -> Iterator[Path]:
-    """Yield the paths in one folder. This runs for every call, so a missing folder, as most are, is not read."""
-    if not os.path.lexists(owner):
-        parents = {owner, Path(os.path.realpath(owner))}
-        yield from (parent / name for parent in parents for name in (*SETTINGS_FILES, *_SUBFOLDERS))
-        return
-    for name in SETTINGS_FILES:
-        yield from _with_references(owner / name, project)
-    for name in _SUBFOLDERS:
-        yield from _with_targets([owner / name, *filter(Path.is_symlink, list_files(owner / name))])
+def _list_named(owner: Path, names: list[str], project: Path) -> Iterator[str]:
+    """Yield the named paths in a folder and what they lead to. This runs for every call, and most are missing."""
+    parents = {parent.rstrip("/") for parent in (str(owner), os.path.realpath(owner))}
+    for name in names:
+        yield from (f"{parent}/{name}" for parent in parents)
+        if os.access(f"{owner}/{name}", os.F_OK, follow_symlinks=False):
+            path = owner / name
+            more = filter(Path.is_symlink, list_files(path)) if name in _SUBFOLDERS else _scripts_run_by(path, project)
+            for each in (path, *more):
+                yield from (str(each), os.path.realpath(each))
 
 
-def _with_references(settings: Path, project: Path) -> list[Path]:
-    """Return a JSON file and the scripts that it runs."""
-    named = [settings]
+def _scripts_run_by(settings: Path, project: Path) -> list[Path]:
     with suppress(HermesError, RecursionError):  # Nothing runs from a file that cannot be read.
         entries = _commands_in(read_jsonc(settings)) if os.access(settings, os.F_OK) else ()
-        named += [script for entry in entries for script in named_scripts(entry, project)]
-    return _with_targets(named)
-
-
-def _with_targets(paths: list[Path]) -> list[Path]:
-    return [*paths, *(Path(os.path.realpath(path)) for path in paths)]
+        return [script for entry in entries for script in named_scripts(entry, project)]
+    return []
 
 
 def list_files(folder: Path, limit: int = MAX_FILES) -> list[Path]:

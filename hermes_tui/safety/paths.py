@@ -185,12 +185,12 @@ class PathPolicy:
         is_guarded = self.is_key(path) or (self._dotfiles.is_dotfile(str(path)) and not is_chosen)
         return "your home's dot-files" if is_guarded else ""
 
-    def agent_files(self) -> list[Path]:
+    def agent_files(self) -> list[str]:
         """Return the paths that hold this session's hooks, MCP servers, subagents and commands, or that would."""
         return list_agent_files(self._home, self.folder)
 
     def is_agent_file(self, path: Path) -> bool:
-        return any(is_within(str(path).casefold(), str(each).casefold()) for each in self.agent_files())
+        return f"{path}/".casefold().startswith(tuple(f"{each}/".casefold() for each in self.agent_files()))
 
     def runs_later(self, path: Path) -> bool:
         """Return True for start-up files, autostart entries, services, toolchains and folders on PATH."""

@@ -41,7 +41,7 @@ _SECRET_NAME_HINT = re.compile(r"env|secret|cred|\.tf|key|rc|pass|vars|cnf|id_")
 
 
 class SecretFiles:
-    """The project's secret files and their values. Nothing is read before the first tool call."""
+    """The project's secret files and their values. Nothing is read before the first turn."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.values = SecretValues()

@@ -16,7 +16,7 @@ from typing_extensions import override
 from hermes_tui.core.errors import HermesError, NoModel
 from hermes_tui.core.events import Event, HistoryChanged, Question, QuestionClosed, TurnStarted
 from hermes_tui.core.items import Entry, TurnEnded
-from hermes_tui.core.secret_names import is_plain_name, is_secret_file, is_secret_name
+from hermes_tui.core.secret_names import is_plain_name, is_provider_key, is_secret_file, is_secret_name
 from hermes_tui.runtime.launch import LockedSession, Options, resume_command
 from hermes_tui.tui.chat import ChatScreen
 from hermes_tui.tui.tabs.model import Tab, Tabs
@@ -338,9 +338,5 @@ def _warm_up() -> None:
     groups()
     for module in FIRST_CALL_MODULES:
         import_module(f"hermes_tui.{module}")
-    for classify in (
-        is_secret_file,
-        is_secret_name,
-        is_plain_name,
-    ):  # A first call compiles their patterns.
-        classify("name")
+    for classify in (is_secret_file, is_secret_name, is_plain_name, is_provider_key):
+        classify("name")  # A first call compiles the patterns.

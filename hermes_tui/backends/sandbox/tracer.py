@@ -53,9 +53,9 @@ class Tracer:
         self.log = log
         self._logged: tuple[str, ...] = ()
         self._traced: dict[int, Traced] = {}  # The key is the listener's descriptor.
-        self._poll = select.epoll()
+        self._poll = select.poll()  # Unlike epoll, this lets the kernel wake the thread on the caller's core.
         self._wake_up, self._waker = os.pipe()
-        self._poll.register(self._wake_up, select.EPOLLIN)
+        self._poll.register(self._wake_up, select.POLLIN)
         self._jobs: deque[Callable[[], None]] = deque()
         self._retries: list[tuple[Traced, Call]] = []
         self._undelivered: dict[int, tuple[Call, int | Descriptor]] = {}  # The key is the caller's pid.
@@ -70,7 +70,7 @@ class Tracer:
         """Serve a sandbox until its last process has ended."""
         self._logged = tuple({*self._logged, *traced.logged})
         self._traced[traced.listener.fd] = traced
-        self._poll.register(traced.listener.fd, select.EPOLLIN)
+        self._submit(partial(self._poll.register, traced.listener.fd, select.POLLIN))
 
     def note_write(self) -> None:
         """Have the log told when the writes pause. Handlers call this."""
@@ -96,7 +96,7 @@ class Tracer:
 
     def _run(self) -> None:
         while not self._is_closed:
-            events = self._poll.poll(self._timeout(), 8)
+            events = self._poll.poll(self._timeout_ms())
             for fd, mask in events:
                 _attempt(self._on_event, fd, mask)
             if self._retries:
@@ -104,14 +104,13 @@ class Tracer:
             if self._pause_by and (now := time.monotonic()) > self._pause_not_before:  # noqa: SIM102
                 if not events or now > self._pause_by:
                     _attempt(self._pause)
-        self._poll.close()
         os.close(self._wake_up)
         os.close(self._waker)
 
-    def _timeout(self) -> float | None:
+    def _timeout_ms(self) -> float | None:
         if self._retries:
-            return RETRY_S
-        return self._quiet_s if self._pause_by else None
+            return RETRY_S * 1000
+        return self._quiet_s * 1000 if self._pause_by else None
 
     def _on_event(self, fd: int, mask: int) -> None:
         if fd == self._wake_up:
@@ -119,7 +118,7 @@ class Tracer:
             while self._jobs:
                 _attempt(self._jobs.popleft())
         elif traced := self._traced.get(fd):
-            if not mask & select.EPOLLIN:
+            if not mask & select.POLLIN:
                 self._remove(traced)
                 return
             try:

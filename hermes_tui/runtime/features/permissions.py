@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from hermes_tui.core.events import Event, Question
+from hermes_tui.core.events import Event, Question, TurnStarted
 from hermes_tui.core.items import Entry, Notice, ToolResult, UserMessage
 from hermes_tui.runtime.features.base import Feature
 from hermes_tui.tools.gate.approval import NOBODY_TO_ASK
@@ -20,6 +20,7 @@ PLAN_NOTE = (
     "Answer with the whole plan; the user then chooses whether to build it.]"
 )
 PLAN_OVER = "[Plan mode is over: you may change things again.]"
+WARM_UP_AFTER_S = 0.25  # The request goes out first.
 
 
 class Permissions(Feature):
@@ -29,6 +30,7 @@ class Permissions(Feature):
         self.why_commands_ask: str | None = None  # This is None until the sandbox has been probed.
         self._has_explained = False
         self._has_probed = False
+        self._warm_up: asyncio.Task[None] | None = None
 
     def system_parts(self, window: int) -> dict[str, str]:
         gate = self.agent.gate
@@ -36,7 +38,9 @@ class Permissions(Feature):
         return {"sandbox": SANDBOX} if is_sandboxed else {}
 
     def handle_event(self, event: Event) -> None:
-        """Say why commands ask, with the first that does."""
+        """Warm the gate up while the model first thinks, and say why commands ask with the first that does."""
+        if isinstance(event, TurnStarted) and not self._warm_up and self.agent.is_own_chat:
+            self._warm_up = self.agent.in_background(self._warm_up_gate())
         if not self._has_explained and self._needs_explanation(event):
             self._has_explained = True
             if why := self.agent.gate.why_commands_ask():  # The gate has just probed, so this does not block.
@@ -69,6 +73,11 @@ class Permissions(Feature):
 
     async def reconfigure(self) -> None:
         self._has_probed = False
+
+    async def _warm_up_gate(self) -> None:
+        await asyncio.sleep(WARM_UP_AFTER_S)
+        if self.agent.gate.tools:
+            await self.agent.gate.warm_up()
 
     async def _probe_sandbox(self) -> None:
         self.why_commands_ask = await asyncio.to_thread(self.agent.gate.why_commands_ask)

@@ -114,7 +114,7 @@ class Gate:
         inherited = copy_of.original.approvals if copy_of else None
         self.approvals: Approvals = parent.approvals if parent else Approvals(self, use_project_rules, inherited)
         self._sandbox: SessionSandbox | None = None
-        self.secret_files: SecretFiles | None = None  # Only the root gate has them, from its first call on.
+        self.secret_files: SecretFiles | None = None  # Only the root gate has them, once they are needed.
         self.snapshot_is_partial = False  # The last snapshot before a command did not cover the whole folder.
         self.skill_secrets: tuple[str, ...] = ()  # The root gate keeps the keys that skills' commands were given.
         self.child_read_untrusted = False
@@ -191,6 +191,11 @@ class Gate:
             await self._copy_of.original.find_secrets(Intent())
         files = self.root.secret_files = self.root.secret_files or SecretFiles(self.root.workspace)
         await asyncio.to_thread(files.refresh, self.workspace, intent, output)
+
+    async def warm_up(self) -> None:
+        """Read from the disk what the checks of a call need, so that the first call does not wait for that."""
+        await asyncio.to_thread(self.workspace.path_policy().protected, self.workspace.folder)
+        await self.find_secrets(Intent())
 
     def lineage(self) -> Iterator[Gate]:
         yield self

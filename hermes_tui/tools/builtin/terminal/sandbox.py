@@ -27,7 +27,7 @@ from hermes_tui.backends.spawn import without_credentials
 from hermes_tui.core.protocols import ToolHost, WriteLog
 from hermes_tui.safety.git import Repository, find_repository
 from hermes_tui.safety.grants import subjects
-from hermes_tui.safety.paths import PathPolicy
+from hermes_tui.safety.paths import PathPolicy, is_within
 from hermes_tui.skills.library import bundled_folder
 from hermes_tui.tools.builtin.terminal.hidden import describe_hidden
 from hermes_tui.tools.builtin.terminal.network_access import NetworkAccess
@@ -180,7 +180,7 @@ class SessionSandbox:
         own_folder = repository.common_folder if repository else folder
         git_folders = [] if self.repositories or own_folder.is_relative_to(folder) else [own_folder]
         protected = [*self._places.read_only(), *(repository.protected_paths() if repository else ())]
-        agent_files = [path for path in self._places.agent_files() if is_below(path, [folder])]
+        agent_files = [Path(path) for path in self._places.agent_files() if is_within(path, folder)]
         if self.repositories:  # Without a tracer, only mounts protect anything.
             protected += [*self.repositories.read_only(self._places, self.scratch), *agent_files]
         protected = [path for path in protected if is_below(path, [folder, *git_folders]) and path != folder]
