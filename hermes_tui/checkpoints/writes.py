@@ -34,6 +34,7 @@ from hermes_tui.core.errors import CannotSave, HermesError
 BUSY_CALLS = 5  # Background work waits for as long as more calls than this arrive in each pause.
 BUSY_PAUSE_S = 0.02
 _LEFT_OUT = Node(LEFT_OUT)
+_AFFECTS_OTHERS = (*rules.SIDE_FILES, *rules.MARKERS)  # Creating one of these concerns a database or a whole folder.
 
 
 class NamedPaths(NamedTuple):
@@ -81,6 +82,17 @@ class WriteObserver:
                 found = self._classify(path, without_copy)
                 self._note(path, found, without_copy)
                 self._noted[path] = (found.area, found.path)
+
+    def before_creation(self, path: str, *, without_copy: bool = False) -> None:
+        with self.log.lock:
+            kind, area, inner, _ = self._classify(path, without_copy=True)
+            if kind is not PathKind.COVERED or area != FILES or path.endswith(_AFFECTS_OTHERS):
+                self.before_change(path, without_copy=without_copy)
+                return
+            self._calls += 1
+            self._join_burst()
+            if (area, inner) not in self.log.open_places:
+                self.log.open((area, inner), ABSENT, without_copy=True)
 
     @contextmanager
     def moving(self, source: str, target: str, *, without_copy: bool = False) -> Iterator[None]:
@@ -227,12 +239,13 @@ class WriteObserver:
     def _result_at(self, place: Place) -> FileState:
         path = self.log.areas.absolute(*place)
         info = stat_or_none(path, place[0] == MEMORIES)
+        if info and stat.S_ISREG(info.st_mode):
+            if info.st_nlink > 1:
+                self._hard_links.note(path, info)
+            return state_from_stat(info)
         state = self._state(path, info)
-        if state.is_folder and path.rpartition("/")[2].lower() in rules.VERSION_CONTROL:
-            return state._replace(node=_LEFT_OUT)
-        if info and info.st_nlink > 1 and stat.S_ISREG(info.st_mode):
-            self._hard_links.note(path, info)
-        return state
+        is_repository = state.is_folder and path.rpartition("/")[2].lower() in rules.VERSION_CONTROL
+        return state._replace(node=_LEFT_OUT) if is_repository else state
 
     # Folders and named paths
 

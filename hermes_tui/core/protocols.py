@@ -125,12 +125,15 @@ class TurnHooks(Protocol):
 class WriteLog(Protocol):
     """Is told of each change that a sandboxed command or job is about to make. The tracer's thread calls it.
 
-    Paths are absolute, and only their last part can be a link. The first two methods raise `CannotSave` if they cannot
-    keep what would be lost, unless the user has agreed to go on `without_copy`.
+    Paths are absolute, and only their last part can be a link. All but the last method raise `CannotSave` if they
+    cannot keep what would be lost, unless the user has agreed to go on `without_copy`.
     """
 
     def before_change(self, path: str, *, without_copy: bool = False) -> None:
-        """Save what is at the path, which is about to be created, written, given another mode or deleted."""
+        """Save what is at the path, which is about to be written, given another mode or deleted."""
+
+    def before_creation(self, path: str, *, without_copy: bool = False) -> None:
+        """Do the same more quickly, for a path at which the tracer has just found nothing."""
 
     def moving(self, source: str, target: str, *, without_copy: bool = False) -> AbstractContextManager[None]:
         """Record the rename that is done inside the block. An exception there means that it did not happen."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
 from itertools import count
@@ -34,6 +34,12 @@ logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 DEFAULT_THEME = "hermes"
 WARM_UP_AFTER_S = 0.2  # A message typed during the start goes out first.
+FIRST_TURN_MODULES = (
+    "commands.dispatch",
+    "runtime.project.overview",
+    "runtime.subagents.definitions",
+    "tui.transcript.markdown",
+)
 FIRST_CALL_MODULES = (
     "safety.audit",
     "safety.commands",
@@ -123,6 +129,7 @@ class HermesApp(TerminalApp, inherit_bindings=False):
         if self._go_on:
             self.chat.action_command("/continue")
         await asyncio.wait([self.agent.look_up_model()])
+        await asyncio.to_thread(_import_all, FIRST_TURN_MODULES)
         await asyncio.sleep(WARM_UP_AFTER_S)
         await asyncio.to_thread(_warm_up)
 
@@ -329,6 +336,11 @@ class HermesApp(TerminalApp, inherit_bindings=False):
         self._disconnect()
 
 
+def _import_all(modules: Iterable[str]) -> None:
+    for module in modules:
+        import_module(f"hermes_tui.{module}")
+
+
 def _warm_up() -> None:
     """Import what the first reply, the first slash command and the first tool call will need."""
     from hermes_tui.commands.table import groups
@@ -336,7 +348,6 @@ def _warm_up() -> None:
 
     warm_up()
     groups()
-    for module in FIRST_CALL_MODULES:
-        import_module(f"hermes_tui.{module}")
+    _import_all(FIRST_CALL_MODULES)
     for classify in (is_secret_file, is_secret_name, is_plain_name, is_provider_key):
         classify("name")  # A first call compiles the patterns.

@@ -102,7 +102,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.status = StatusLine(opened.folder)
         self.shown = asyncio.Event()  # This is set while the screen's tab is the current one.
         self.shown.set()
-        self._was_hidden = False
+        self._has_current_styles = True
         self._usage_timer: Timer | None = None
         self._strip: TabStrip | None = None
         self._connected = asyncio.Event()
@@ -124,9 +124,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._watch_store()
 
     def on_screen_resume(self, event: ScreenResume) -> None:
-        if self._was_hidden:  # Textual restyles a mode by itself if the theme has changed meanwhile.
+        if self._has_current_styles:  # It is new, or its tab was hidden. Textual restyles that for a new theme.
             event.refresh_styles = False
-            self._was_hidden = False
+            self._has_current_styles = False
         if self.is_connected:  # Another screen may have reverted a file.
             self.status.refresh_git()
 
@@ -146,7 +146,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def pause(self) -> None:
         """Stop laying out and drawing, because another tab is shown. Events are still taken in."""
         self.shown.clear()
-        self._was_hidden = True
+        self._has_current_styles = True
         self.transcript.renderer.pause()
         for widget in self.query(LiveLines):
             widget.is_paused = True

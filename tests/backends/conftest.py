@@ -45,6 +45,8 @@ class Writes:
             raise CannotSave(path, "it has 9 GB")
         self.events.append(("change", path, Path(path).read_text("latin-1") if Path(path).is_file() else None))
 
+    before_creation = before_change
+
     @contextmanager
     def moving(self, source, target, *, without_copy=False):
         yield

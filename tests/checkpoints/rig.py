@@ -106,7 +106,8 @@ class Traced:
         self.folder = folder
 
     def about_to_change(self, name):
-        self.log.before_change(str(self.folder / name))
+        path = str(self.folder / name)
+        (self.log.before_change if os.path.lexists(path) else self.log.before_creation)(path)
         return self.folder / name
 
     def mkdir(self, name):

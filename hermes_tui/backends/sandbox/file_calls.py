@@ -164,12 +164,12 @@ class FileCalls:
             raise OSError(errno.EISDIR if change == "write" else errno.ENOENT, "")
         self._rules.check(target, change)
         self._git.check(target.path, change)
-        self._save(target.path)
+        self._save(target)
 
-    def _save(self, path: str) -> None:
-        if (log := self._tracer.log) and path.startswith(self._rules.logged):
+    def _save(self, target: Location) -> None:
+        if (log := self._tracer.log) and target.path.startswith(self._rules.logged):
             self._tracer.note_write()
-            log.before_change(path, without_copy=self._skips_copy)
+            (log.before_change if target.status else log.before_creation)(target.path, without_copy=self._skips_copy)
 
     def _masked(self, pid: int, mode: int) -> int:
         """Apply the caller's umask."""
@@ -236,7 +236,7 @@ class FileCalls:
     def _open_draft(self, pid: int, target: Location, flags: int) -> Result:
         """Give the caller a file in memory in place of a checked one. Its content is checked at the next call."""
         self._rules.check(target, "write")
-        self._save(target.path)
+        self._save(target)
         content = read_checked(target.handle) if target.status and not flags & os.O_TRUNC else b""
         if not target.status:
             write_checked(target.handle, b"")
@@ -260,7 +260,7 @@ class FileCalls:
     def _replace_checked(self, target: Location, content: bytes) -> None:
         self._rules.check(target, "write")
         self._git.check_content(target.path, read_checked(target.handle) if target.status else b"", content)
-        self._save(target.path)
+        self._save(target)
         write_checked(target.handle, content)
 
     def _truncate(self, pid: int, address: int, size: int, *_: int) -> Result:
@@ -309,7 +309,7 @@ class FileCalls:
             if flags & _REMOVE_FOLDER and _has_entries(target):  # Git tries this in passing, on protected ones too.
                 return -errno.ENOTEMPTY
             self._rules.check(target, "replace")
-            self._save(target.path)
+            self._save(target)
             (os.rmdir if flags & _REMOVE_FOLDER else os.unlink)(target.name, dir_fd=target.fd)
         return 0
 
@@ -335,7 +335,7 @@ class FileCalls:
         return 0
 
     def _rename_checked(self, source: Location, target: Location) -> Result:
-        self._save(source.path)
+        self._save(source)
         self._replace_checked(target, read_checked(source.handle))
         if source.path != target.path:
             os.unlink(source.name, dir_fd=source.fd)

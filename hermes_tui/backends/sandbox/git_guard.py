@@ -25,11 +25,10 @@ CONFIG = "git takes programs to run from it"
 _MARKERS = ({"objects", "refs"}, {"head", "commondir"})  # A folder that holds one of these pairs is a git folder.
 _UNDER_WAY = ("rebase-merge", "sequencer")  # These folders say how a rebase or a cherry-pick goes on.
 _STEPS = ("/rebase-merge/git-rebase-todo", "/rebase-merge/strategy", "/sequencer/opts")
-_OF_INTEREST = re.compile(
-    r"/hooks(/|$)|/(config|config\.worktree|commondir|objects|refs|head|\.git"
-    r"|rebase-merge|git-rebase-todo|strategy|sequencer|opts)$",
-    re.IGNORECASE,
-)
+_OF_INTEREST = {
+    *("config", "config.worktree", "commondir", "objects", "refs", "head", ".git"),
+    *("rebase-merge", "git-rebase-todo", "strategy", "sequencer", "opts"),
+}
 _EXEC_LINE = re.compile(rb"^[^\S\n]*(?:x|exec)\s.*", re.MULTILINE)
 _ADDRESS = r"(?!-|\w+::).*"  # `ext::` and its kin name programs.
 _HARMLESS = re.compile(
@@ -60,9 +59,9 @@ class GitGuard:
 
     def check(self, path: str, change: Change) -> None:
         """Raise `GitWriteRefused` unless the path may be changed so. A checked file needs `check_content` instead."""
-        if not _OF_INTEREST.search(path):
-            return
         parent, _, name = path.rpartition("/")
+        if name.casefold() not in _OF_INTEREST and "/hooks" not in path.casefold():
+            return
         name = name.lower()
         self._check_hooks(path, change)
         if change == "chmod":

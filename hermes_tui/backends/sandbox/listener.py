@@ -46,8 +46,17 @@ class Listener:
         self._buffer = ctypes.create_string_buffer(PATH_MAX)
         self._local = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), PATH_MAX)
         self._remote = (ctypes.c_size_t * 2)()
-        with suppress(OSError):  # From Linux 6.6, caller and tracer can take turns on one core, which is much faster.
-            ioctl(fd, _SET_FLAGS, _SYNC_WAKE_UP)
+        self._shares_core = False
+
+    def share_core(self, is_wanted: bool) -> None:
+        """Have caller and tracer take turns on one core, which Linux can do from 6.6.
+
+        That is quicker for one call after another. A caller that computes between its calls would lose its caches.
+        """
+        if is_wanted != self._shares_core:
+            self._shares_core = is_wanted
+            with suppress(OSError):
+                ioctl(self.fd, _SET_FLAGS, _SYNC_WAKE_UP if is_wanted else 0)
 
     def receive(self) -> Call:
         fields = _NOTIFICATION.unpack(ioctl(self.fd, _RECEIVE, _EMPTY))

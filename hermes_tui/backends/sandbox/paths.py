@@ -26,7 +26,7 @@ _OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self|proc/thread-self)/fd/(\d{1,9})(
 class Location:
     """A name in an open folder. With no name, `fd` is the file itself, which the caller named by a descriptor."""
 
-    __slots__ = ("ends_in_slash", "fd", "name", "path", "status")
+    __slots__ = ("ends_in_slash", "fd", "kind", "name", "path", "status")
 
     def __init__(self, fd: int, name: str, path: str, ends_in_slash: bool = False) -> None:
         self.ends_in_slash = ends_in_slash
@@ -34,8 +34,10 @@ class Location:
         self.name = name
         self.path = path  # This has no link in it, apart from the last part.
         self.status: os.stat_result | None = None
+        self.kind = 0  # This is one of `stat.S_IFREG` and its kin, or 0 if nothing is there.
         try:
             self.status = os.lstat(name, dir_fd=fd) if name else os.fstat(fd)
+            self.kind = stat.S_IFMT(self.status.st_mode)
         except FileNotFoundError:
             pass
         except OSError:
@@ -47,11 +49,6 @@ class Location:
 
     def __exit__(self, *_: object) -> None:
         os.close(self.fd)
-
-    @property
-    def kind(self) -> int:
-        """One of `stat.S_IFREG` and its kin, or 0 if nothing is there."""
-        return stat.S_IFMT(self.status.st_mode) if self.status else 0
 
     @property
     def handle(self) -> str:

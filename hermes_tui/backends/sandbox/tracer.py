@@ -24,6 +24,8 @@ LONGEST_BURST_S = 0.1
 LONGEST_RECHECK_S = 0.5  # Files that stay open are looked at again, at growing intervals up to this.
 PAUSE_SHARE = 0.03  # Looking for open files takes no more than this share of the time.
 RETRY_S = 0.01
+RAPID_CALLS = 8  # After this many calls in a row, each within `RAPID_S` of the last, caller and tracer share a core.
+RAPID_S = 0.0005
 
 
 class Outcome(Enum):
@@ -62,6 +64,8 @@ class Tracer:
         self._pause_by = 0.0  # This is 0 while the log is up to date.
         self._pause_not_before = 0.0
         self._quiet_s = PAUSE_AFTER_S
+        self._called_at = 0.0
+        self._rapid_calls = 0
         self._is_closed = False
         self._thread = threading.Thread(target=self._run, name="tracer", daemon=True)
         self._thread.start()
@@ -125,6 +129,10 @@ class Tracer:
                 call = traced.listener.receive()
             except FileNotFoundError:  # A signal has interrupted the caller.
                 return
+            now = time.monotonic()
+            self._rapid_calls = self._rapid_calls + 1 if now - self._called_at < RAPID_S else 0
+            self._called_at = now
+            traced.listener.share_core(self._rapid_calls >= RAPID_CALLS)
             self._handle(traced, call)
 
     def _handle(self, traced: Traced, call: Call) -> None:
