@@ -124,8 +124,8 @@ async def reload(agent: Agent, argument: str) -> Result:
     except HermesError as error:
         raise HermesError(f"{error}\nThe old settings are still in use.") from error
     warnings: list[Part] = [Styled(warning, "warn") for warning in agent.config.warnings]
-    if agent.has_edited_instructions():
-        agent.rebuild_setup()
+    if agent.setup.has_edited_instructions():
+        agent.setup.rebuild()
         return Open("reloaded", Report("Reloaded the settings and the instructions.", *warnings))
     return Open("reloaded", Report("Reloaded the settings.", *warnings))
 

@@ -10,8 +10,8 @@ from hermes_tui.commands.report import Report, Styled
 from hermes_tui.commands.results import Result
 from hermes_tui.commands.table import Command
 from hermes_tui.core.errors import HermesError
-from hermes_tui.core.history import MAY_HAVE_RUN, current_messages, find_latest
-from hermes_tui.core.items import SIDE_ANSWER, Mark, Message, Setup, ToolResult, UserMessage
+from hermes_tui.core.history import MAY_HAVE_RUN, current_messages
+from hermes_tui.core.items import SIDE_ANSWER, Mark, Message, ToolResult, UserMessage
 from hermes_tui.core.protocols import QuietSink, Request
 from hermes_tui.util.text import one_line
 
@@ -46,7 +46,7 @@ async def _answer(agent: Agent, question: UserMessage) -> None:
     model = agent.models.named()
     await model.prepare(sink)
     await agent.log.write_queue.drain()
-    setup = find_latest(agent.log.backwards(), Setup) or agent.new_setup(lambda text: None)
+    setup = agent.setup.latest()
     asked = replace(question, context=f"{question.context}\n\n{NOTE}".strip())
     reply = await model.complete(Request(setup.system, [*_messages_so_far(agent), asked], setup.tools, "btw"), sink)
     if reply.calls or not reply.text.strip():

@@ -12,7 +12,7 @@ from hermes_tui.commands.results import Result
 from hermes_tui.commands.table import Command
 from hermes_tui.core.context_usage import GROUP_TONES, ContextUsage, estimate_messages, measure_context, tokens_by_group
 from hermes_tui.core.errors import HermesError
-from hermes_tui.core.history import current_messages, find_latest
+from hermes_tui.core.history import current_messages
 from hermes_tui.core.items import Setup, ToolResult
 from hermes_tui.models.tokenizer import count_text
 from hermes_tui.runtime.features.compression import Compression
@@ -33,7 +33,7 @@ async def compress(agent: Agent, argument: str) -> Result:
 
 
 async def context(agent: Agent, argument: str) -> Result:
-    setup = find_latest(agent.log.backwards(), Setup) or agent.new_setup(lambda warning: None)
+    setup = agent.setup.latest()
     fill = measure_context(agent.log, setup)
     window = agent.model.window
     shares = await asyncio.to_thread(tokens_by_group, setup, fill, count_text)

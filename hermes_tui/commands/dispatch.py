@@ -9,6 +9,7 @@ from hermes_tui.commands.results import Result
 from hermes_tui.commands.table import is_command, run_command
 from hermes_tui.commands.worktrees.offer import send_or_offer
 from hermes_tui.core.errors import HermesError
+from hermes_tui.runtime.user_command import run_user_command
 
 if TYPE_CHECKING:
     from hermes_tui.runtime.agent import Agent
@@ -28,8 +29,8 @@ async def submit(agent: Agent, text: str, alternate: bool = False, suspend: Susp
             raise HermesError("Give a command after the !, such as !git status")
         from hermes_tui.tools.builtin.terminal.user_terminal import UserTerminal
 
-        await agent.shell(
-            command, shared=not text.startswith("!!"), terminal=UserTerminal(suspend) if suspend else None
+        await run_user_command(
+            agent, command, shared=not text.startswith("!!"), terminal=UserTerminal(suspend) if suspend else None
         )
     elif agent.interactive and plan.accepts_plan(agent, text):
         await plan.build(agent, text)

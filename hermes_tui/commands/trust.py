@@ -38,7 +38,7 @@ async def trust(agent: Agent, argument: str) -> Result:
         forget_approvals(home, agent.folder.resolve())
     agent.gate.audit("trust", subject=f"{'' if trusted else 'not '}{agent.folder}")
     await _apply(agent)
-    agent.rebuild_setup()
+    agent.setup.rebuild()
     said = "is trusted: its files may add skills and subagents, and start programs" if trusted else "is not trusted"
     state: Words = [Styled(str(agent.folder), "accent"), f" {said}."]
     return _offer_programs(agent, state) if trusted else Report(state)

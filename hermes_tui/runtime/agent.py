@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
@@ -14,20 +13,15 @@ from hermes_tui.checkpoints.recorder import Recorder
 from hermes_tui.checkpoints.state import with_session_parameters
 from hermes_tui.config.load import Config
 from hermes_tui.core.errors import HermesError
-from hermes_tui.core.events import Answer, Event, HistoryChanged, Question, ToolOutput
-from hermes_tui.core.history import MOVED, find_latest, is_move
+from hermes_tui.core.events import Answer, Event, HistoryChanged, Question
+from hermes_tui.core.history import MOVED
 from hermes_tui.core.inbox import Lane
 from hermes_tui.core.items import (
     AssistantMessage,
-    CallStarted,
-    Compaction,
     Entry,
     Notice,
-    Setup,
-    ToolResult,
     Usage,
     UserMessage,
-    View,
 )
 from hermes_tui.core.masking import add_log_mask, remove_log_mask
 from hermes_tui.core.protocols import ChangeRecorder, Model, QuietSink
@@ -43,7 +37,8 @@ from hermes_tui.runtime.launch import LockedSession, Options
 from hermes_tui.runtime.mentions.compose import compose
 from hermes_tui.runtime.models import ModelRouter, Models
 from hermes_tui.runtime.policy import Policy
-from hermes_tui.runtime.system_prompt import join_parts, system_parts, write_starter_soul
+from hermes_tui.runtime.request_setup import RequestSetup
+from hermes_tui.runtime.system_prompt import write_starter_soul
 from hermes_tui.runtime.usage import SessionUsage
 from hermes_tui.store.branches import note_folder
 from hermes_tui.store.log import SessionLog
@@ -53,11 +48,9 @@ from hermes_tui.tools.gate.gate import Gate, GateCopy, SessionServices
 
 if TYPE_CHECKING:
     from hermes_tui.runtime.subagents.delegation import SubagentRun
-    from hermes_tui.tools.builtin.terminal.user_terminal import UserTerminal
     from hermes_tui.tools.workspace import Workspace
 
 F = TypeVar("F", bound=Feature)
-INSTRUCTION_PARTS = ("identity", "personal", "project")  # The user writes these parts of the system prompt.
 
 
 class Parent(NamedTuple):
@@ -222,32 +215,6 @@ class Agent:
     def send(self, text: str, lane: Lane = "queue") -> None:
         self.session.prompt(self.message(text), lane)
 
-    async def shell(self, command: str, *, shared: bool, terminal: UserTerminal | None = None) -> None:
-        """Run the user's own command. The model sees it only if it is shared."""
-        session = self.session
-        call_id = f"typed_{os.urandom(4).hex()}"
-        output = ""
-
-        def show(text: str) -> None:
-            nonlocal output
-            output = (output + text)[-4000:]  # This much is kept after an interrupt.
-            session.emit(ToolOutput(call_id, text))
-
-        session.record(CallStarted(call_id, "shell", command))
-        result = ToolResult(call_id, "shell", "", "interrupted", view=View(summary="interrupted"))
-        try:
-            await self.log.write_queue.drain()
-            async with self.recorder.changing(None, session, by_user=True):
-                result = await self.gate.shell(command, show, self.model.window, terminal)
-        finally:
-            view = replace(result.view, title=command)
-            text = result.text or output
-            session.record(
-                replace(
-                    result, call_id=call_id, name="shell", text=text, view=view, data={**result.data, "shared": shared}
-                )
-            )
-
     async def switch(self, info: SessionInfo | None = None) -> None:
         """Go to a stored session, or a new one. If it cannot be opened, nothing changes."""
         if info and info.id == self.log.id:
@@ -333,21 +300,9 @@ class Agent:
         await self._close_session()
         await self.models.close()
 
-    def rebuild_setup(self) -> None:
-        """Have the next request start with a new system prompt, at the price of one cache miss."""
-        self._setup_is_stale = True
-
-    def has_edited_instructions(self) -> bool:
-        """Return True if SOUL.md or an instruction file is no longer as the stored system prompt has it."""
-        if not (stored := find_latest(self.log.backwards(), Setup)):
-            return False
-        parts = self._system_parts(stored.window, self.warn_once)
-        texts = {name: parts.get(name, "") for name in INSTRUCTION_PARTS}
-        return any(len(text) != stored.parts.get(name, 0) or text not in stored.system for name, text in texts.items())
-
     def _start_session(self) -> None:
         self.usage = SessionUsage.of(self.log)
-        self._setup_is_stale = False
+        self.setup = RequestSetup(self, self._attempt_of.agent if self._attempt_of else self)
         self._warned: set[str] = set()
         self.budget: Budget = self._open_budget()
         self.recorder = self._open_recorder()
@@ -413,7 +368,7 @@ class Agent:
             self.log,
             self._limits.throttle(router) if self._limits else router,
             self.gate,
-            self._setup,
+            self.setup.current,
             self._handle_event,
             max_steps=self._max_steps(),
             shared_steps=self._parent.steps if self._parent else None,
@@ -481,32 +436,6 @@ class Agent:
             self.opened.lease.release()
         self.database.remove_session_mask(self.log.id)
         remove_log_mask(self.gate.mask)
-
-    def _setup(self) -> Setup:
-        """Return the stored start of the request. Loading a tool leaves its system prompt as it is."""
-        self.models.record_choice(self.session)
-        # A compaction loses the cache anyway, so the prompt is made afresh after one. It also names the folder.
-        items = (entry.item for entry in self.log.backwards())
-        setup = next((item for item in items if isinstance(item, Setup | Compaction) or is_move(item)), None)
-        if not isinstance(setup, Setup) or self._setup_is_stale or setup.window != self.model.window:
-            self.session.record(setup := self.new_setup(self.warn_once))
-            self._setup_is_stale = False
-        elif setup.tools != (tools := self.gate.schemas()):
-            self.session.record(setup := replace(setup, tools=tools))
-        return setup
-
-    def new_setup(self, warn: Callable[[str], None]) -> Setup:
-        window = self.model.window
-        parts = self._system_parts(window, warn)
-        sizes = {name: len(part) for name, part in parts.items() if part}
-        return Setup(join_parts(parts.values()), self.gate.schemas(), window, sizes)
-
-    def _system_parts(self, window: int, warn: Callable[[str], None]) -> dict[str, str]:
-        parts = system_parts(self.config, self.folder, window, warn)
-        for feature in self._attempt_of.agent.features if self._attempt_of else self.features:
-            parts |= feature.system_parts(window)
-        parts["instructions"] = self.policy.instructions
-        return parts
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:

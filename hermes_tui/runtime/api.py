@@ -135,7 +135,7 @@ class Conversation:
             undo.pop_all()
         setup = find_latest(self.agent.log.backwards(), Setup) if policy.instructions else None
         if setup and self.agent.policy.instructions not in setup.system:
-            self.agent.rebuild_setup()
+            self.agent.setup.rebuild()
 
     @property
     def id(self) -> str:

@@ -16,6 +16,7 @@ from hermes_tui.commands.table import run_command
 from hermes_tui.core.events import Question
 from hermes_tui.core.items import Notice, ToolResult
 from hermes_tui.runtime import checkpoints as live
+from hermes_tui.runtime.user_command import run_user_command
 from tests.checkpoints.rig import git_view, picture, shell, texts, write
 from tests.support.agent import items, running, turn, until
 from tests.support.model_server import ModelServer, Reply, call
@@ -159,7 +160,7 @@ async def test_what_others_write_during_a_command_is_kept(server, home, folder, 
     write(folder, {"theirs": "old\n"})
     script(server, "echo agent > ours; until grep -q new theirs; do sleep 0.01; done")
     async with running(home, folder) as other, running(home, folder, yolo=yolo) as agent:
-        await other.shell("true", shared=False)
+        await run_user_command(other, "true", shared=False)
         agent.send("Go on.")
         await until((folder / "ours").exists)
         await asyncio.sleep(0.03)  # longer than a tick of the clock that stamps files
@@ -170,7 +171,7 @@ async def test_what_others_write_during_a_command_is_kept(server, home, folder, 
             server.add("Done.")
             await turn(other, "Go on.")
         else:
-            await other.shell("echo new > theirs", shared=False)
+            await run_user_command(other, "echo new > theirs", shared=False)
         await agent.session.wait()
         if yolo and writer == "editor":  # nothing can tell, so the preview must say so
             assert "theirs" in (await roll_back(agent)).plan.uncertain

@@ -9,6 +9,7 @@ from hermes_tui.commands.table import run_command
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.items import ToolResult, TurnEnded
 from hermes_tui.runtime import checkpoints
+from hermes_tui.runtime.user_command import run_user_command
 from hermes_tui.store.branches import fork
 from tests.support.agent import items, running, titled, turn, until
 from tests.support.attempts import shell
@@ -123,7 +124,7 @@ async def test_an_idle_session_is_no_reason_to_ask(server, home, folder):
     server.script = titled("One.", "Two.")
     async with running(home, folder) as first, running(home, folder, interactive=True) as second:
         await turn(first, "Work")
-        await first.shell("true", shared=True)
+        await run_user_command(first, "true", shared=True)
         assert await submit(second, "Me too") is None
         await second.session.wait()
 

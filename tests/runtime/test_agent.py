@@ -15,6 +15,7 @@ from hermes_tui.runtime.agent import Agent
 from hermes_tui.runtime.launch import LockedSession, Options
 from hermes_tui.runtime.policy import Policy
 from hermes_tui.runtime.usage import SessionUsage
+from hermes_tui.runtime.user_command import run_user_command
 from hermes_tui.store.database import Database
 from hermes_tui.store.lease import SessionBusy
 from hermes_tui.store.sessions import new_session
@@ -141,7 +142,7 @@ async def test_the_users_own_command_is_marked_as_theirs_while_it_runs(server, h
     monkeypatch.setattr(Tracker, "begin_user_command", note)
     monkeypatch.setattr(Tracker, "end_user_command", note)
     async with running(home, folder) as agent:
-        await agent.shell(f"{sys.executable} -c 'import time; print(time.time_ns())'", shared=False)
+        await run_user_command(agent, f"{sys.executable} -c 'import time; print(time.time_ns())'", shared=False)
     started, ended = seen
     assert started < int(items(agent, ToolResult)[0].text) < ended
 

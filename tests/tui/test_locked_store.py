@@ -8,6 +8,7 @@ import pytest
 
 from hermes_tui.core.events import TurnStarted
 from hermes_tui.core.items import AssistantMessage, CallStarted, ToolResult, TurnEnded, Usage, UserMessage
+from hermes_tui.runtime.user_command import run_user_command
 from hermes_tui.store import database
 from hermes_tui.store.database import Database
 from hermes_tui.store.log import SessionLog
@@ -136,7 +137,7 @@ async def test_a_typed_command_does_not_run_before_it_is_on_record(server, home,
     async with running(home, folder) as agent:
         agent.log.write_queue.on_problem_change = lambda: None
         lock(other)
-        typed = asyncio.create_task(agent.shell("echo made", shared=True))
+        typed = asyncio.create_task(run_user_command(agent, "echo made", shared=True))
         await until(lambda: agent.log.write_queue.problem)
         started = agent.gate.workspace.started_shell
         other.rows("COMMIT")

@@ -87,4 +87,4 @@ class Memory(Feature):
 
     def set_personality(self, name: str, text: str) -> None:
         self.agent.session.record(Mark("personality", {"name": name, "text": text}))
-        self.agent.rebuild_setup()
+        self.agent.setup.rebuild()

@@ -12,6 +12,7 @@ from hermes_tui.core.compression.summary import INSTRUCTION, SUMMARY_HEADER
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.items import AssistantMessage, Compaction, Notice, ToolResult, TurnEnded, UserMessage
 from hermes_tui.models.attempt import RequestAttempt
+from hermes_tui.runtime.user_command import run_user_command
 from tests.support.agent import items, running, turn, until
 from tests.support.model_server import Hold, ModelServer, Reply, call, failure
 
@@ -247,7 +248,7 @@ async def test_compressing_holds_the_session_and_can_be_stopped(script, agent):
     await run_command(agent, "/compress")
     await until(hold.reached.is_set)
     agent.send("afterwards")
-    await agent.shell("echo meanwhile", shared=True)
+    await run_user_command(agent, "echo meanwhile", shared=True)
     assert len(script.chats) == 6
     hold.release()
     await agent.session.wait()

@@ -19,6 +19,7 @@ from hermes_tui.memory.plugins import sync
 from hermes_tui.memory.plugins.outbox import ProviderOutbox
 from hermes_tui.runtime.features.memory_provider import MemoryProvider
 from hermes_tui.runtime.features.subagents import Subagents
+from hermes_tui.runtime.user_command import run_user_command
 from hermes_tui.safety.untrusted import UNTRUSTED, wrap_untrusted
 from hermes_tui.store.database import Database
 from hermes_tui.store.deletion import delete
@@ -90,7 +91,7 @@ async def test_keys_commands_attachments_and_untrusted_content_never_go(session,
     (folder / "notes.txt").write_text("attached words")
     replies = ("Fine", using("retaindb_search", query="planted query"), "planted reply")
     async with session(*replies, security={"redact_secrets": False, "redact_personal_data": True}) as agent:
-        await agent.shell("echo private words", shared=False)
+        await run_user_command(agent, "echo private words", shared=False)
         await turn(agent, f"Use {SECRET} and {KEY} for ada@example.com with @notes.txt")
         agent.session.prompt(UserMessage(f"Sum this up\n{wrap_untrusted('planted page', 'a site')}"))
         await agent.session.wait()

@@ -12,6 +12,7 @@ from hermes_tui.memory.items import list_memories
 from hermes_tui.memory.reflection_triggers import find_procedure, find_repetition, find_triggers
 from hermes_tui.runtime.checkpoints import apply, plan, save
 from hermes_tui.runtime.features import reflection
+from hermes_tui.runtime.user_command import run_user_command
 from hermes_tui.store.database import Database
 from hermes_tui.store.log import SessionLog
 from hermes_tui.store.memory_files import FACTS, MEMORY, USER
@@ -144,7 +145,7 @@ async def test_a_key_written_into_memory_by_hand_reaches_no_model(session, home)
 
 async def test_it_never_sees_untrusted_content_or_private_commands(session, home):
     async with session("The page says PLANTED.", finds=[{"memory": [TABS]}]) as agent:
-        await agent.shell("echo PRIVATE; false", shared=False)
+        await run_user_command(agent, "echo PRIVATE; false", shared=False)
         agent.session.record(ToolResult("1", "web_extract", "PLANTED", "error", data={"untrusted": True}))
         await tell(agent)
         (brief,) = agent.briefs()

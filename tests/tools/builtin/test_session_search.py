@@ -3,6 +3,7 @@ import re
 import pytest
 
 from hermes_tui.core.items import AssistantMessage, Compaction, ToolResult, UserMessage
+from hermes_tui.runtime.user_command import run_user_command
 from hermes_tui.store.search.sessions import search
 from tests.support.agent import items, running, turn
 from tests.support.history import stored
@@ -64,8 +65,8 @@ async def test_earlier_searches_are_left_out(agent):
 
 async def test_private_commands_are_left_out(agent):
     agent.session.record(UserMessage("about the walrus"))
-    await agent.shell("echo walrus hidden", shared=False)
-    await agent.shell("echo walrus shared", shared=True)
+    await run_user_command(agent, "echo walrus hidden", shared=False)
+    await run_user_command(agent, "echo walrus shared", shared=True)
     await agent.switch()
     assert "Nothing" in (await recall(agent, query="hidden")).text
     for arguments in ({"query": "walrus hidden"}, {"around": 2}):
