@@ -182,6 +182,19 @@ async def test_a_job_runs_on_while_detached_and_gets_its_turn(home, folder):
             assert "> built" in last_message(server, "parent") and len(items(agent, TurnEnded)) == 2
 
 
+async def test_a_forgotten_job_ends_at_the_time_limit(home, folder, monkeypatch):
+    monkeypatch.setattr("hermes_tui.runtime.detached.MAX_BACKGROUND_S", 0)
+    job = call("terminal", command="echo on; sleep 600", background=True)
+    with ModelServer(by_task(parent=[Reply(calls=[job]), "Started."])) as server:
+        server.write_config(home)
+        async with running(home, folder, interactive=True, yolo=True) as agent:
+            await turn(agent, "parent")
+            (forgotten,) = agent.gate.workspace.jobs()
+            await finish_detached(agent)
+            assert forgotten.running
+        assert not forgotten.running
+
+
 @pytest.mark.needs("git", "bwrap")
 async def test_a_worktree_keeps_the_work_apart_until_the_parent_merges_it(home, folder):
     make_repository(folder, {"a.txt": "one\n"})
