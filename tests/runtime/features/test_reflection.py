@@ -175,7 +175,8 @@ async def test_it_gives_way_to_a_reply_and_to_an_exit(session):
         for text, hold in zip(("I prefer tabs", "go on"), holds, strict=True):
             assert (await turn(agent, text)).outcome == "done"
             await until(hold.reached.is_set)
-        assert len(agent._tasks) == 1 and "I prefer tabs" in agent.briefs()[1]
+        await until(lambda: len(agent._tasks) == 1)
+        assert "I prefer tabs" in agent.briefs()[1]
 
 
 @pytest.mark.parametrize("untrusted", [False, True])
