@@ -55,8 +55,9 @@ USAGE_DELAY_S = 0.1
 class ChatScreen(Screen[None], inherit_bindings=False):
     """Holds the transcript, the side panel, the activity line, the prompt and the status line."""
 
+    # The screen has a colour of its own, because it is first drawn before the app has its styles.
     DEFAULT_CSS = """
-    ChatScreen { overflow: hidden; layers: default panel; }
+    ChatScreen { color: $foreground; overflow: hidden; layers: default panel; }
     ChatScreen > Transcript { height: 1fr; }
     """
     AUTO_FOCUS = None

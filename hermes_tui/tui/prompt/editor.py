@@ -220,14 +220,14 @@ class Editor(CaretWidget, can_focus=True):
         self._part_styles.clear()
 
     def _style_of(self, part: str) -> Style:
-        """Return a component's style, or with no name the widget's own. Textual works it out anew after each edit."""
+        """Return a component's style, which Textual would work out anew after each edit."""
         if part not in self._part_styles:
-            self._part_styles[part] = self.get_component_rich_style(part) if part else self.rich_style
+            self._part_styles[part] = self.get_component_rich_style(part)
         return self._part_styles[part]
 
     def render_line(self, y: int) -> Strip:
         style = self._style_of
-        plain = style("")
+        plain = self.rich_style
         mark, text = self._shown[y] if y < len(self._shown) else (" ", "")
         segments = [Segment(f" {mark} ", style("editor--mark" if mark == "›" else "editor--muted"))]
         if y == 0 and not self.buffer.text:
