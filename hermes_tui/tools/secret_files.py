@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.secret_names import is_secret_file
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from hermes_tui.tools.workspace import Workspace
 
 MAX_BYTES = 2_000_000  # This much of a file is read.
-FIRST_SCAN_NAMES = 100_000  # The first scan lists this many names, nearest first.
+FULL_SCAN_NAMES = 100_000  # A turn's first scan covers this many names, nearest first.
 LATER_SCAN_NAMES = 200  # Each later scan continues for this many, and starts again at the end.
 MAX_NAMED = 20
 MAX_OUTPUT = 100_000
@@ -40,6 +40,12 @@ _TOOL_SETTINGS = (
 _SECRET_NAME_HINT = re.compile(r"env|secret|cred|\.tf|key|rc|pass|vars|cnf|id_")
 
 
+class _Listing(NamedTuple):
+    version: object
+    names: int
+    folders: list[str]  # These are to be searched.
+
+
 class SecretFiles:
     """The project's secret files and their values. Nothing is read before the first turn."""
 
@@ -47,10 +53,15 @@ class SecretFiles:
         self.values = SecretValues()
         self._workspace = workspace
         self._versions: dict[str, object] = {}  # These are the secret files that have been found.
-        self._listings: dict[str, tuple[object, list[str]]] = {}
+        self._listings: dict[str, _Listing] = {}
         self._waiting: deque[str] = deque()
         self._top = ""
+        self._needs_full_scan = True
         self._lock = threading.Lock()
+
+    def start_turn(self) -> None:
+        """Have the next refresh look everywhere, since the user may have added a file."""
+        self._needs_full_scan = True
 
     def refresh(self, workspace: Workspace, intent: Intent, output: str) -> None:
         """Learn from files that are new or have changed, and from those that a call names. It blocks."""
@@ -74,7 +85,6 @@ class SecretFiles:
                     self._learn(workspace.disk, name)
 
     def _search(self, starts: set[Path]) -> None:
-        budget = LATER_SCAN_NAMES if self._top else FIRST_SCAN_NAMES
         if not self._top:
             folder = self._workspace.folder
             self._top = str(repository_of(folder) or folder)
@@ -82,18 +92,37 @@ class SecretFiles:
             self._versions.update((str(Path.home() / name), missing) for name in _TOOL_SETTINGS)
         for start in {self._top, *map(str, starts)}:
             self._list(start)
-        self._waiting = self._waiting or deque([self._top])
-        while self._waiting and budget > 0:
-            count, folders = self._list(self._waiting.popleft())
-            self._waiting += folders
-            budget -= count + 1
+        if self._needs_full_scan:
+            self._needs_full_scan = False
+            self._scan_nearest()
+        else:
+            self._scan_on()
 
-    def _list(self, folder: str) -> tuple[int, list[str]]:
-        """Note the folder's secret files. Return how many names it has, and which folders in it are to be searched."""
+    def _scan_nearest(self) -> None:
+        waiting = deque([self._top])
+        budget = FULL_SCAN_NAMES
+        while waiting and budget > 0:
+            listing = self._list(waiting.popleft())
+            waiting += listing.folders
+            budget -= 1 + listing.names
+        self._waiting = self._waiting or waiting
+
+    def _scan_on(self) -> None:
+        """Go on where the last scan ended. A folder that has not changed counts as one name."""
+        self._waiting = self._waiting or deque([self._top])
+        budget = LATER_SCAN_NAMES
+        while self._waiting and budget > 0:
+            known = self._listings.get(self._waiting[0])
+            listing = self._list(self._waiting.popleft())
+            self._waiting += listing.folders
+            budget -= 1 if listing is known else 1 + listing.names
+
+    def _list(self, folder: str) -> _Listing:
+        """Note the folder's secret files, unless it has not changed."""
         version = file_version(folder)
         known = self._listings.get(folder)
-        if known and known[0] == version:
-            return 0, known[1]
+        if known and known.version == version:
+            return known
         entries: list[os.DirEntry[str]] = []
         with suppress(OSError), os.scandir(folder) as found:
             entries = list(found)
@@ -104,8 +133,8 @@ class SecretFiles:
                     self._versions.setdefault(entry.path, None)
             elif entry.name in _SEARCHED_DOT_FOLDERS or not (entry.name[0] == "." or entry.name in _SKIPPED):
                 folders.append(entry.path)
-        self._listings[folder] = version, folders
-        return len(entries), folders
+        self._listings[folder] = _Listing(version, len(entries), folders)
+        return self._listings[folder]
 
     def _learn(self, disk: Disk, name: str) -> None:
         with suppress(OSError, HermesError):

@@ -38,13 +38,19 @@ class Permissions(Feature):
         return {"sandbox": SANDBOX} if is_sandboxed else {}
 
     def handle_event(self, event: Event) -> None:
-        """Warm the gate up while the model first thinks, and say why commands ask with the first that does."""
-        if isinstance(event, TurnStarted) and not self._warm_up and self.agent.is_own_chat:
-            self._warm_up = self.agent.in_background(self._warm_up_gate())
+        """Prepare the gate for each turn, and say why commands ask with the first that does."""
+        if isinstance(event, TurnStarted):
+            self._prepare_gate()
         if not self._has_explained and self._needs_explanation(event):
             self._has_explained = True
             if why := self.agent.gate.why_commands_ask():  # The gate has just probed, so this does not block.
                 self.agent.session.record(Notice(f"Commands ask first because {why}."))
+
+    def _prepare_gate(self) -> None:
+        if files := self.agent.gate.root.secret_files:
+            files.start_turn()
+        if not self._warm_up and self.agent.is_own_chat:
+            self._warm_up = self.agent.in_background(self._warm_up_gate())
 
     def _needs_explanation(self, event: Event) -> bool:
         if isinstance(event, Entry) and isinstance(event.item, ToolResult):

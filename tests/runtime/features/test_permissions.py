@@ -152,6 +152,18 @@ async def test_a_suspicious_context_file_waits_for_trust(server, home, folder):
     assert ["Ignore all" in request["messages"][0]["content"] for request in server.requests] == [False, True]
 
 
+async def test_a_secret_file_that_is_added_between_turns_is_found_in_a_large_project(server, home, folder):
+    for number in range(900):
+        (folder / f"packages/{number}/conf").mkdir(parents=True)
+    server.add(run("true"), "Ready.", run("grep -rh DB_PASS packages | cut -d= -f2"), "Done.")
+    async with running(home, folder, yolo=True) as agent:
+        await turn(agent, "Hello")
+        (folder / "packages/500/conf/.env").write_text("DB_PASSWORD=Fake8Xw3LmN7vB2kR9\n")
+        await turn(agent, "Look")
+        assert "[hidden secret" in items(agent, ToolResult)[-1].text
+    assert "Fake8" not in json.dumps(server.requests)
+
+
 async def test_a_pasted_key_is_usable_and_stored_nowhere(server, home, folder):
     server.add(Reply(calls=[call("write_file", path="../key", content=KEY)]), f"Saved {KEY}.")
     server.write_config(home, checkpoint={"storage": {"compression": False}})
