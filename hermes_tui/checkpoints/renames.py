@@ -47,6 +47,10 @@ class RenameFinder:
             if (found := self._find_in_renamed_folder(track)) is not None:
                 self._taken.add(found)
                 self._link_successor(track, found)
+        for path, track in self._displaced.items():  # The renamed file is gone, and a copy has its old name.
+            if track.successor and track.latest.is_lost and self._is_untaken_copy(track.latest, path):
+                self._taken.add(path)
+                self._link_successor(track.latest, path)
         for track in self._missing:
             if track.is_lost and _newest_copy(track) is None:
                 track.may_be_renamed = self._has_unknown_files
@@ -135,6 +139,9 @@ class RenameFinder:
         if isinstance(candidate, str):
             return candidate != track.path
         return candidate.first_seen >= track.last_seen and candidate.latest is not track
+
+    def _is_untaken_copy(self, track: Track, path: str) -> bool:
+        return path not in self._taken and self._is_similar(track, path)
 
     def _find_in_renamed_folder(self, track: Track) -> Candidate | None:
         """Return the file of the same name in a folder that other files have shown to be renamed, whatever it holds."""

@@ -94,6 +94,13 @@ class WriteObserver:
             if (area, inner) not in self.log.open_places:
                 self.log.open((area, inner), ABSENT, without_copy=True)
 
+    def creation_failed(self, path: str) -> None:
+        with self.log.lock:
+            _, area, inner, _ = self._classify(path, without_copy=True)
+            entry = self.log.pending.current.get((area, inner))
+            if entry and entry.after is None and not entry.before.matches(stat_state(path)):
+                self.log.finish({(area, inner): ABSENT})
+
     @contextmanager
     def moving(self, source: str, target: str, *, without_copy: bool = False) -> Iterator[None]:
         self._calls += 1

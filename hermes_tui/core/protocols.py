@@ -135,6 +135,9 @@ class WriteLog(Protocol):
     def before_creation(self, path: str, *, without_copy: bool = False) -> None:
         """Do the same more quickly, for a path at which the tracer has just found nothing."""
 
+    def creation_failed(self, path: str) -> None:
+        """Note that somebody else has made the file since `before_creation`."""
+
     def moving(self, source: str, target: str, *, without_copy: bool = False) -> AbstractContextManager[None]:
         """Record the rename that is done inside the block. An exception there means that it did not happen."""
 

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from hermes_tui.checkpoints.plan import RestoreRequest
+from hermes_tui.checkpoints.writes import WriteObserver
 from hermes_tui.commands.checkpoints import reports
 from hermes_tui.commands.table import run_command
 from hermes_tui.core.events import Question
@@ -83,6 +84,23 @@ async def test_ignored_and_large_files_come_back(server, home, folder, command):
         assert picture(folder, skip=".git") != start
         await roll_back(agent)
     assert picture(folder, skip=".git") == start
+
+
+@pytest.mark.parametrize("command", ["echo agent > new", "mkdir new || true", "ln -s other new || true"])
+async def test_a_file_that_the_user_makes_just_before_the_agent_stays_theirs(
+    server, home, folder, monkeypatch, command
+):
+    before_creation = WriteObserver.before_creation
+
+    def lose_the_race(self, path, **options):
+        write(folder, {"new": "mine"})
+        before_creation(self, path, **options)
+
+    monkeypatch.setattr(WriteObserver, "before_creation", lose_the_race)
+    async with running(home, folder) as agent:
+        await run(server, agent, f"{command}; ls")
+        await roll_back(agent)
+    assert texts(folder) == {"new": "mine"}
 
 
 async def test_a_file_that_cannot_be_copied_is_not_deleted_unasked(server, home, folder):

@@ -315,3 +315,20 @@ def test_a_file_that_the_user_renamed_and_renamed_back_loses_the_edits_under_bot
     (folder / "b").rename(folder / "a")
     assert not rig.rollback().left
     assert texts(folder) == {"a": "".join(lines)}
+
+
+@pytest.mark.parametrize("way", ["write", "replace"])
+def test_a_copy_under_the_old_name_loses_the_edit_when_the_renamed_file_is_deleted(rig, folder, way):
+    lines = [f"line {number}\n" for number in range(8)]
+    own = [*lines[1:4], "the user's line\n", *lines[5:]]
+    write(folder, {"a": "".join(lines)})
+    rig.save()
+    with rig.traced() as command:
+        command.write("a", "".join(["first edit\n", *lines[1:]]))
+    (folder / "a").rename(folder / "b")
+    write(folder, {"a": "".join(["first edit\n", *own])})
+    with rig.traced() as command:
+        getattr(command, way)("b", "".join(["first edit\n", *lines[1:-1], "second edit\n"]))
+    (folder / "b").unlink()
+    rig.rollback()
+    assert texts(folder) == {"a": "".join([lines[0], *own])}

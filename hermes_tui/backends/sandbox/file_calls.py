@@ -61,6 +61,7 @@ class FileCalls:
         self._last_umask: tuple[int, int] | None = None  # This is a pid with its umask, once any command has set one.
         self._drafts: dict[str, _Draft] = {}  # The key is the path of a file of git's that a command has opened.
         self._skips_copy = False
+        self._logged_as_new = ""  # The call that is being handled is about to create this path.
 
     def handlers(self) -> dict[str, Handler]:
         """Return a handler for each call. The older calls are the newer ones, starting at the current folder."""
@@ -124,8 +125,14 @@ class FileCalls:
         def handle(call: Call) -> Result:
             if self._drafts:
                 self.apply_drafts()
+            self._logged_as_new = ""
             try:
                 return function(call.pid, *call.arguments)
+            except FileExistsError:
+                if not (self._logged_as_new and self._tracer.log):
+                    raise
+                self._tracer.log.creation_failed(self._logged_as_new)
+                return Outcome.RETRY
             except GitWriteRefused as refusal:
                 self._report(os.getsid(call.pid), refusal)
                 return -errno.EROFS
@@ -169,6 +176,7 @@ class FileCalls:
     def _save(self, target: Location) -> None:
         if (log := self._tracer.log) and target.path.startswith(self._rules.logged):
             self._tracer.note_write()
+            self._logged_as_new = "" if target.status else target.path
             (log.before_change if target.status else log.before_creation)(target.path, without_copy=self._skips_copy)
 
     def _masked(self, pid: int, mode: int) -> int:
@@ -205,8 +213,9 @@ class FileCalls:
         if target.status:
             mode = target.status.st_mode
             fd = _open(target, flags)
-        else:
-            fd = os.open(target.name, flags | os.O_NOFOLLOW, mode, dir_fd=target.fd)
+        else:  # If the log knows the file as new, it must not be one that somebody else has just made.
+            only_new = os.O_EXCL if self._logged_as_new else 0
+            fd = os.open(target.name, flags | os.O_NOFOLLOW | only_new, mode, dir_fd=target.fd)
             if mode & self._own_umask:
                 os.fchmod(fd, mode)
         return Descriptor(fd, bool(flags & os.O_CLOEXEC), bool(mode & 0o111))
