@@ -16,6 +16,7 @@ from hermes_tui.checkpoints.changes import Change, net_changes
 from hermes_tui.checkpoints.checkpoint import PROMPT, REVERT, SAFETY, Checkpoint, list_checkpoints
 from hermes_tui.checkpoints.contents import DamagedCopy
 from hermes_tui.checkpoints.diffs import filter_listed
+from hermes_tui.checkpoints.disk import stat_state
 from hermes_tui.checkpoints.journal import ChangeSet
 from hermes_tui.checkpoints.manager import CheckpointManager
 from hermes_tui.checkpoints.rules import is_version_control
@@ -145,6 +146,8 @@ def _read_change(store: CheckpointStore, folder: Path, change: Change) -> FileCh
     new = read_version(folder, change.path)
     if change.source and new is None:
         return FileChange(change.source, old, read_version(folder, change.source))
+    if change.source and change.old.matches(stat_state(f"{folder}/{change.path}")):  # A move makes no copy.
+        old = new
     return FileChange(change.path, old, new, change.source)
 
 

@@ -103,6 +103,14 @@ async def test_a_file_that_the_user_makes_just_before_the_agent_stays_theirs(
     assert texts(folder) == {"new": "mine"}
 
 
+async def test_the_diff_of_a_moved_file_does_not_miss_a_copy(server, home, folder):
+    write(folder, {"old": LINES})
+    async with running(home, folder) as agent:
+        await run(server, agent, "mv old new")
+        shown = repr((await (await run_command(agent, "/diff")).without_screen()).parts)
+    assert "old" in shown and "new" in shown and "no copy" not in shown
+
+
 async def test_a_file_that_cannot_be_copied_is_not_deleted_unasked(server, home, folder):
     server.write_config(home, checkpoint={"limits": {"max_copy_mb": 1}})
     write(folder, {"talk.wav": bytes(2_000_000)})

@@ -218,7 +218,7 @@ class ToolCard(Block):
     def _describe(self) -> tuple[str, str]:
         if self.name == "terminal" and self._view.summary.startswith(_STARTED):
             return "Started", self._view.title
-        if not (head := self._file_head()):
+        if self.status != "ok" or not (head := self._file_head()):
             return describe_call(self.name, self._view.title, self.status)
         old, new, has_more = head.groups()
         if has_more:

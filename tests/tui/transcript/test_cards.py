@@ -103,6 +103,13 @@ async def test_an_edit_shows_the_problems_that_it_introduced(reader):
         assert told(app) == ["✓ Edited a.py +1 · 1 problem ▾", "1 + f()", "│ a.py:1: undefined name 'f'"]
 
 
+async def test_a_refused_write_is_not_told_as_done(reader):
+    view = diff_view([("a.py", None, "1\n")])
+    view.title = "a.py"
+    async with reader(ToolResult("w", "write_file", "The user said no.", "denied", view=view)) as app:
+        assert told(app)[0].startswith("⊘ Did not write a.py")
+
+
 async def test_a_long_diff_shows_its_start(reader):
     async with reader(edit(("big.py", None, "".join(f"x{n}\n" for n in range(60))))) as app:
         assert told(app)[0] == "✓ Created big.py +60 ▸"
