@@ -1,3 +1,3 @@
 """A personal AI agent in a full-screen terminal app."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
