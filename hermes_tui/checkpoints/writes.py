@@ -74,6 +74,10 @@ class WriteObserver:
 
     # The tracer's calls
 
+    @property
+    def has_open_paths(self) -> bool:
+        return bool(self.log.open_places)
+
     def before_change(self, path: str, *, without_copy: bool = False) -> None:
         self._calls += 1
         with self.log.lock:

@@ -125,9 +125,13 @@ class TurnHooks(Protocol):
 class WriteLog(Protocol):
     """Is told of each change that a sandboxed command or job is about to make. The tracer's thread calls it.
 
-    Paths are absolute, and only their last part can be a link. All but the last method raise `CannotSave` if they
-    cannot keep what would be lost, unless the user has agreed to go on `without_copy`.
+    Paths are absolute, and only their last part can be a link. The methods that take `without_copy` raise `CannotSave`
+    if they cannot keep what would be lost, unless the user has agreed to go on so.
     """
+
+    @property
+    def has_open_paths(self) -> bool:
+        """Return True if the log follows a path that the agent may still be writing."""
 
     def before_change(self, path: str, *, without_copy: bool = False) -> None:
         """Save what is at the path, which is about to be written, given another mode or deleted."""

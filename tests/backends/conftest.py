@@ -36,6 +36,8 @@ SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "landlock", "contained": "l
 class Writes:
     """A log of writes that only takes notes. It cannot save the paths in `too_large`."""
 
+    has_open_paths = True
+
     def __init__(self):
         self.events = []
         self.too_large = set()
@@ -46,6 +48,9 @@ class Writes:
         self.events.append(("change", path, Path(path).read_text("latin-1") if Path(path).is_file() else None))
 
     before_creation = before_change
+
+    def creation_failed(self, path):
+        self.events.append(("not made", path))
 
     @contextmanager
     def moving(self, source, target, *, without_copy=False):

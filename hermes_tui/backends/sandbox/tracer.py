@@ -196,7 +196,8 @@ class Tracer:
         if not (self.log and self._pause_by):
             return
         started = time.monotonic()
-        pids = [pid for traced in sandboxes for pid in descendants(traced.first_process)]
+        watched = sandboxes if self.log.has_open_paths else []  # An install into a regenerable folder has none.
+        pids = [pid for traced in watched for pid in descendants(traced.first_process)]
         still_open = {path for pid in pids for path in _open_for_writing(pid) if path.startswith(self._logged)}
         self._pause_not_before = started + (time.monotonic() - started) / PAUSE_SHARE
         self._pause_by = started + LONGEST_RECHECK_S if still_open else 0.0
