@@ -6,6 +6,7 @@ import logging
 import sqlite3
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -32,24 +33,32 @@ def maintain_store(home: Home) -> None:
                 vacuum(database)
 
 
-def erase_or_hand_over(database: Database) -> bool:
-    """Erase deleted text, or start a process that does and return False.
-
-    Erasing rewrites the index and the file, which takes seconds in a large store.
-    """
+def erase_if_small(database: Database) -> bool:
+    """Erase deleted text and return True, unless the store is so large that rewriting it would take seconds."""
     ((pages, size),) = database.rows("SELECT * FROM pragma_page_count, pragma_page_size")
     if pages * size <= MAX_BYTES_ERASED_AT_ONCE:
         erase_deleted(database)
         return True
     _empty_wal(database)
+    return False
+
+
+def erase_or_hand_over(database: Database) -> bool:
+    """Erase deleted text, or start a process that does and return False. It is for a command that is about to end."""
+    if erase_if_small(database):
+        return True
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     command = [sys.executable, "-P", "-m", __name__, str(database.home.path)]
     subprocess.Popen(command, start_new_session=True, **streams)  # type: ignore[call-overload]
     return False
 
 
-def finish_deletion(home: Home) -> None:
-    """Run `erase_deleted` on a connection of its own. Call it in a thread."""
+def erase_in_background(home: Home) -> None:
+    """Erase deleted text in a thread. If the process ends first, the next start does it."""
+    threading.Thread(target=_finish_deletion, args=[home], daemon=True).start()
+
+
+def _finish_deletion(home: Home) -> None:
     with _log_errors(), closing(Database(home)) as database:
         erase_deleted(database)
 
@@ -116,4 +125,4 @@ def _empty_wal(database: Database) -> None:
 
 
 if __name__ == "__main__":
-    finish_deletion(Home(Path(sys.argv[1])))
+    _finish_deletion(Home(Path(sys.argv[1])))

@@ -5,6 +5,7 @@ import json
 import os
 import ssl
 import sys
+import threading
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -21,10 +22,12 @@ from hermes_tui.service.api.server import create_app, serve
 from hermes_tui.service.channel import Refused
 from hermes_tui.service.host import Service
 from hermes_tui.service.http import listening
+from hermes_tui.store import vacuum
 from hermes_tui.store.lease import find_holder
 from hermes_tui.store.sessions import select
 from tests.support.agent import HERMES, titled, until
 from tests.support.docs import examples
+from tests.support.history import files_holding
 from tests.support.model_server import Hold, ModelServer, Reply, call, failure
 
 KEY = "a-key-for-these-tests"
@@ -231,6 +234,21 @@ async def test_sessions(api, model):
     await api("DELETE", path)
     await api("GET", path, status=404)
     assert [each["id"] for each in await api("GET", "/api/sessions?limit=5")] == [fork["id"]]
+
+
+async def test_a_deletion_in_a_large_store_answers_before_the_file_is_rewritten(api, model, home, monkeypatch):
+    may_erase = threading.Event()
+    erase = vacuum.erase_deleted
+    monkeypatch.setattr(vacuum, "MAX_BYTES_ERASED_AT_ONCE", 0)
+    monkeypatch.setattr(vacuum, "erase_deleted", lambda database: may_erase.wait(20) and erase(database))
+    model.add("Hello.")
+    path = "/api/sessions/" + (await api("POST", "/api/sessions", status=201))["id"]
+    await api("POST", f"{path}/chat", {"message": "qzxwombatsecret"})
+    await api("DELETE", path)
+    assert api.service.database.rows("SELECT * FROM chores")
+    may_erase.set()
+    await until(lambda: not api.service.database.rows("SELECT * FROM chores"))
+    await until(lambda: not files_holding(home, "wombatsecret"))
 
 
 async def test_checkpoints(api, model, folder):

@@ -103,7 +103,8 @@ class SessionRoutes:
             warning = deletion_warning(self._service.config, [session])
             if refused := delete_sessions(self._service.config, database, [session]).refused:
                 raise SessionBusy(refused[session])
-            vacuum.erase_deleted(database)
+            if not vacuum.erase_if_small(database):
+                vacuum.erase_in_background(database.home)
             return warning
 
         warning = await with_database(self._service.home, delete)

@@ -6,7 +6,6 @@ Text goes to its widgets as `Content`, so none of it is read as markup.
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -33,7 +32,7 @@ from hermes_tui.store.preview import PreviewMessage, load_preview
 from hermes_tui.store.search.sessions import Hit, search
 from hermes_tui.store.search.snippets import Snippet, highlight
 from hermes_tui.store.sessions import IS_USER_SESSION, clean_title, rename, select
-from hermes_tui.store.vacuum import finish_deletion
+from hermes_tui.store.vacuum import erase_in_background
 from hermes_tui.tui.widgets.dialogs import FullScreenDialog, ReportDialog, line_input
 from hermes_tui.util.text import one_line, pluralise, strip_escapes
 
@@ -246,8 +245,7 @@ class SessionPicker(FullScreenDialog[str]):
         def delete(database: Database) -> None:
             if refused := delete_sessions(config, database, [session]).refused:
                 raise HermesError(refused[session])
-            # In a large store this takes seconds. If the app is closed first, the next tidying finishes it.
-            threading.Thread(target=finish_deletion, args=[config.home], daemon=True).start()
+            erase_in_background(config.home)
 
         try:
             if session == self._agent.log.id:
