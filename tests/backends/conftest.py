@@ -148,9 +148,10 @@ async def place(request, home, folder, tmp_path, monkeypatch):
     writes = Writes()
     change_recorder = SimpleNamespace(covered=True, writes=writes, changing=lambda paths, sink, **_: nullcontext())
 
-    def session(log=None, folder=folder, **more):
+    def session(log=None, folder=folder, approvals=None, **more):
         backend = "local" if name in SANDBOXES else name
-        home.config.write_text(json.dumps({"terminal": {"backend": backend, **settings, **more}}))
+        terminal = {"backend": backend, **settings, **more}
+        home.config.write_text(json.dumps({"terminal": terminal, "approvals": approvals or {}}))
         benches.append(bench := Bench(home, folder, log, yolo=name not in SANDBOXES, change_recorder=change_recorder))
         return bench
 

@@ -1,5 +1,6 @@
 """Git works in the sandbox, and nothing done there makes git run a program later."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -108,6 +109,29 @@ async def test_nothing_makes_git_run_a_program(place, repository, tmp_path):
         subprocess.run(
             f"find . -mindepth 1 -delete; cp -a {tmp_path}/start/. .", shell=True, cwd=repository, check=True
         )
+
+
+@traced
+async def test_a_folder_with_the_inode_number_of_a_deleted_git_folder_is_still_checked(place, repository):
+    bench = place.session()
+    number = (repository / ".git").stat().st_ino
+    await bench.sh("mv .git aside")
+    shutil.rmtree(repository / "aside")
+    folders = [repository / f"folder{index}" for index in range(50)]
+    for folder in folders:
+        folder.mkdir()
+    chosen = next((folder for folder in folders if folder.stat().st_ino == number), folders[0])
+    git(chosen, "init", "-q", "--bare")
+    git(chosen, "config", "core.fsmonitor", "./evil")
+    assert "The sandbox blocked" in (await bench.sh(f"mv {chosen.name} .git")).text
+
+
+@traced
+async def test_a_git_folder_with_hooks_can_get_its_name_back(place, repository):
+    (repository / ".git/hooks/pre-commit").write_text("true")
+    assert (
+        await place.session().sh("for _ in $(seq 40); do mv .git aside && mv aside .git || exit; done")
+    ).status == "ok"
 
 
 @traced

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import socket
 import struct
 import subprocess
@@ -113,6 +114,28 @@ async def test_a_key_that_appears_or_is_replaced_stays_hidden_from_a_running_job
     (folder / "go").touch()
     await Bench.until((folder / "done").exists)
     assert not (folder / "seen").read_text()
+
+
+@on("bubblewrap", "untraced")
+async def test_a_denied_file_that_is_deleted_and_made_again_stays_hidden(place, folder):
+    """A file system such as ext4 gives the new file the old one's inode number."""
+    private = folder / "private"
+    private.write_text("old")
+    bench = place.session(approvals={"deny": ["read: ./private"]})
+    await bench.sh("touch a")
+    private.unlink()
+    private.write_text("new")
+    await bench.sh("sh -c 'cat $0ate >seen' priv")
+    assert not (folder / "seen").read_text()
+
+
+@sandboxed
+async def test_a_folder_that_is_deleted_and_made_again_can_be_changed(place, folder):
+    bench = place.session()
+    await bench.sh("touch a")
+    shutil.rmtree(folder)
+    folder.mkdir()
+    assert (await bench.sh("touch b; ls")).text == "b"
 
 
 @sandboxed

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermes_tui.backends.sandbox.layout import Layout, inode, inside, is_below, outermost, pins, visible_entries
+from hermes_tui.backends.sandbox.layout import Layout, inside, is_below, outermost, pins, visible_entries
 from hermes_tui.backends.sandbox.setup import LinuxSetup, SandboxView
 from hermes_tui.core.errors import HermesError
 from hermes_tui.util.paths import SYSTEM_PATH
@@ -29,7 +29,7 @@ def setup(layout: Layout) -> LinuxSetup:
     hidden = [path for path in layout.hidden if _is_mounted(path, layout)]
     mounts += [*_home_mounts(layout, hidden, view), *_project_mounts(layout, hidden)]
     masked = [path for path in hidden if not is_below(path.parent, view.listed) or is_below(path, view.granted)]
-    view.masked = {path: inode(path) for path in masked}
+    view.masked = masked
     closed = [path for path in hidden if path.is_dir()]
     mounts += [("--perms", "0111", "--tmpfs" if path in masked else "--dir", str(path)) for path in closed]
     mounts += [("--ro-bind", os.devnull, str(path)) for path in masked if path not in closed]

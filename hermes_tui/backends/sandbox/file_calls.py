@@ -121,6 +121,9 @@ class FileCalls:
             if not os.access(f"/proc/{draft.pid}/cwd", os.F_OK):
                 os.close(self._drafts.pop(path).fd)
 
+    def close(self) -> None:
+        self._git.close()
+
     def _handler(self, function: Callable[..., Result]) -> Handler:
         def handle(call: Call) -> Result:
             if self._drafts:
@@ -338,7 +341,7 @@ class FileCalls:
                 return self._rename_checked(source, target)
             self._git.check(target.path, "replace")
             if source.kind == stat.S_IFDIR:
-                self._git.check_rename(source.path, target.path, source.status.st_ino)
+                self._git.check_rename(source.path, target.path)
             with self._moving(source.path, target.path):
                 os.rename(source.name, target.name, src_dir_fd=source.fd, dst_dir_fd=target.fd)
         return 0

@@ -20,6 +20,7 @@ from hermes_tui.util.paths import SYSTEM_PATH
 Change = Literal["write", "mkdir", "chmod", "replace"]  # The last stands for links, renames and special files.
 
 MAX_CHECKED_BYTES = 5_000_000
+MAX_RENAMED = 16
 HOOK = "it is a git hook"
 CONFIG = "git takes programs to run from it"
 _MARKERS = ({"objects", "refs"}, {"head", "commondir"})  # A folder that holds one of these pairs is a git folder.
@@ -55,7 +56,13 @@ class GitGuard:
     def __init__(self, reach: Callable[[str], str], is_writable: Callable[[str], bool]) -> None:
         self._reach = reach
         self._is_writable = is_writable
-        self._renamed: set[int] = set()  # These inodes were called `.git`, and may get that name back.
+        # These folders were called `.git`, and may get that name back. Each is held open, since a file system gives
+        # the inode number of a deleted folder to the next one.
+        self._renamed: list[int] = []
+
+    def close(self) -> None:
+        while self._renamed:
+            os.close(self._renamed.pop())
 
     def check(self, path: str, change: Change) -> None:
         """Raise `GitWriteRefused` unless the path may be changed so. A checked file needs `check_content` instead."""
@@ -74,11 +81,13 @@ class GitGuard:
         if any(name in pair for pair in _MARKERS) and self._completes(parent, name):
             self._admit(parent, parent)
 
-    def check_rename(self, source: str, target: str, inode: int) -> None:
+    def check_rename(self, source: str, target: str) -> None:
         """Check a folder that gets, or loses, the name `.git`."""
         if source.lower().endswith("/.git"):
-            self._renamed.add(inode)
-        elif target.lower().endswith("/.git") and not (inode in self._renamed and self._is_git_folder(source)):
+            self._renamed.append(os.open(self._reach(source), os.O_PATH | os.O_NOFOLLOW))
+            if len(self._renamed) > MAX_RENAMED:
+                os.close(self._renamed.pop(0))
+        elif target.lower().endswith("/.git") and not (self._was_renamed(source) and self._is_git_folder(source)):
             self._admit(source, target)
 
     def is_checked(self, path: str) -> bool:
@@ -105,6 +114,10 @@ class GitGuard:
         doubtful = {entry for entry in entries if not self._is_harmless(entry, path)}
         if doubtful and (added := doubtful - set(config_entries(old) or ())):
             raise GitWriteRefused(path, f"git may take a program to run from {min(added).partition(chr(10))[0]}")
+
+    def _was_renamed(self, folder: str) -> bool:
+        status = os.lstat(self._reach(folder))
+        return any(os.path.samestat(status, os.fstat(fd)) for fd in self._renamed)
 
     def _is_harmless(self, entry: str, path: str) -> bool:
         key, _, value = entry.partition("\n")

@@ -10,7 +10,6 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from signal import SIGKILL
 
@@ -72,6 +71,7 @@ class Instance:
         root, channel, *listeners = self._confine()
         self.is_traced = bool(listeners)
         self._launcher = min(descendants(self._process.pid), default=self._process.pid)
+        self._own_mounts = _mount_points(self._launcher) - _mount_points(os.getpid()) if setup.has_namespaces else set()
         self._sockets = LauncherSockets(socket.socket(fileno=channel))
         self._loopback = Loopback(self._sockets.make) if setup.has_namespaces else HOST
         supervision.router.add(self._loopback, is_traced=self.is_traced)
@@ -90,7 +90,7 @@ class Instance:
     def fits(self, layout: Layout) -> bool:
         """A sandbox that only lacks a newer file of the user's is kept while it has jobs, which commands may need."""
         view = self._setup.view
-        if self._process.poll() is not None or not view.is_safe_for(layout):
+        if self._process.poll() is not None or not view.is_safe_for(layout) or self._has_lost_mount():
             return False
         return view.is_current_for(layout, self._make_setup) or self.is_busy
 
@@ -115,6 +115,10 @@ class Instance:
         self._control.close()
         self._process.communicate()
 
+    def _has_lost_mount(self) -> bool:
+        """Linux removes a mount when a program outside deletes its mount point. A new file there is then uncovered."""
+        return bool(self._own_mounts) and not self._own_mounts <= _mount_points(self._launcher)
+
     def _traced(self, listener: Listener, root: int, tracer: Tracer, bound: BoundSockets) -> Traced:
         reporter = self._supervision.reporter
         resolver = Resolver(root)
@@ -127,7 +131,10 @@ class Instance:
         sockets = SocketCalls(parts, UnixCalls(parts, bound), self._loopback, self._supervision.router)
         handlers = files.handlers() | sockets.handlers() | SignalCalls(self._launcher, reporter).handlers()
         by_number = {number: each for name, each in handlers.items() if (number := seccomp.number(name)) is not None}
-        return Traced(listener, by_number, self._launcher, rules.logged, files.apply_drafts, partial(os.close, root))
+        at_end = ExitStack()
+        at_end.callback(os.close, root)
+        at_end.callback(files.close)
+        return Traced(listener, by_number, self._launcher, rules.logged, files.apply_drafts, at_end.close)
 
     def _is_private(self, path: Path) -> bool:
         layout = self._layout
@@ -169,6 +176,13 @@ class Instance:
 def can_trace() -> bool:
     release = re.findall(r"\d+", os.uname().release)[:2]
     return tuple(map(int, release)) >= TRACING_SINCE and os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)
+
+
+def _mount_points(pid: int) -> set[bytes]:
+    try:
+        return {line.split(b" ", 5)[4] for line in Path(f"/proc/{pid}/mountinfo").read_bytes().split(b"\n")[:-1]}
+    except OSError:  # The process has ended.
+        return set()
 
 
 def _await_start(channel: socket.socket) -> int:

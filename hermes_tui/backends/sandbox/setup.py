@@ -15,7 +15,7 @@ class SandboxView:
     def __init__(self, layout: Layout) -> None:
         self.listed: list[Path] = []  # These folders show only the entries that are granted.
         self.granted: list[Path] = []
-        self.masked: dict[Path, int] = {}  # A mount covers each of these inodes.
+        self.masked: list[Path] = []  # A mount covers each of these.
         self._layout = layout
         self._anchors = _anchors(layout)
         self._versions: list[int] = []
@@ -31,8 +31,7 @@ class SandboxView:
             return False
         new = set(layout.hidden).difference(self._layout.hidden)
         is_unlisted = (is_below(path, self.listed) and not is_below(path, self.granted) for path in new)
-        is_masked = (inode(path) == number for path, number in self.masked.items())
-        return _anchors(layout) == self._anchors and all(is_unlisted) and all(is_masked)
+        return _anchors(layout) == self._anchors and all(is_unlisted)
 
     def is_current_for(self, layout: Layout, make_setup: MakeSetup) -> bool:
         """Return True if, besides, a new sandbox would show nothing more."""
