@@ -35,6 +35,15 @@ async def test_what_is_spoken_is_understood_and_costs_nothing(models, make):
     assert not any(isinstance(item, Usage) for item in bench.items)
 
 
+async def test_onnx_runtime_does_not_start_its_telemetry(models, monkeypatch, tmp_path):
+    """The telemetry begins by storing a device's id in the cache folder. It stays off where `CI` is set."""
+    for name in ("CI", "GITHUB_ACTIONS", "ORT_DISABLE_TELEMETRY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    assert await transcribe_locally(str(WHISPER), await speak_locally("en_US-ljspeech-medium", "Hello", ".ogg"))
+    assert not list(tmp_path.rglob(".onnxruntime"))
+
+
 async def test_a_text_without_words_is_refused(models):
     with pytest.raises(HermesError, match="no words"):
         await speak_locally("en_US-ljspeech-medium", "...", ".ogg")

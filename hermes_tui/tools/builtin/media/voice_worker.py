@@ -116,6 +116,7 @@ def _encode(wave: Path, suffix: str) -> bytes:
 
 
 def main(action: str, model: str, suffix: str = "") -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Piper and Whisper load ONNX Runtime, which would report to Microsoft.
     data = sys.stdin.buffer.read()
     try:
         result = transcribe(model, data).encode() if action == "transcribe" else speak(model, data.decode(), suffix)
