@@ -111,6 +111,7 @@ def test_a_stalled_link_stops_nothing_and_the_screen_catches_up(terminal, folder
     terminal.send(f"{ctrl('o')}typed meanwhile")
     terminal.wait_until((folder / "alive").exists)
     terminal.reading = True
+    terminal.wait_for("got 'flooded'")
     assert "got 'flooded'" in terminal.wait_for("› typed meanwhile")
 
 
