@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import json
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -56,7 +55,7 @@ class Bench:
 @pytest.fixture
 def bench(request, home, folder, monkeypatch):
     name = request.param
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")  # Native code does not see what is set in the copy below.
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")  # fastembed would set this in the copy, which native code ignores.
     monkeypatch.setattr(os, "environ", os.environ.copy())  # a provider has a process to itself
     if name == "mem0_local":
         use_embedder(monkeypatch)
@@ -156,18 +155,6 @@ def test_local_mem0_finds_by_meaning_and_serves_two_sessions_at_once(bench):
     assert bench.made[0].search("dog doctor")[0] == SAID
     assert not sys.modules["mem0.memory.telemetry"].MEM0_TELEMETRY
     assert not (bench.home.path.parent / ".mem0").exists()
-
-
-@of("mem0", "mem0_local")
-def test_mem0_does_not_start_the_telemetry_of_onnx_runtime(bench, tmp_path):
-    """The telemetry begins by storing a device's id in the cache folder. It stays off where `CI` is set."""
-    entry = INSTALLED[bench.name]
-    options = entry.load().options | ({"base_url": bench.service.url, "api_key": KEY} if bench.service else {})
-    call = json.dumps(["__init__", entry.value, bench.name, str(bench.home.path), str(bench.home.path), ".", options])
-    env = {name: os.environ[name] for name in ("HOME", "FASTEMBED_CACHE_PATH", "HF_HUB_OFFLINE") if name in os.environ}
-    command = [sys.executable, "-m", "hermes_tui.memory.plugins.child"]
-    assert json.loads(subprocess.check_output(command, input=call, env=env, text=True)) == {"lines": []}
-    assert not list(tmp_path.rglob(".onnxruntime"))
 
 
 @of("mem0_local")

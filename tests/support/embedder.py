@@ -23,7 +23,6 @@ def use_embedder(monkeypatch):
 
 
 if __name__ == "__main__":
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from fastembed import TextEmbedding
 
     register_embedder()

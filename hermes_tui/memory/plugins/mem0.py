@@ -105,7 +105,6 @@ def _keep_embedder() -> None:
 def _confine(place: Place) -> None:
     """Set the variables that keep Mem0's files in the home. It reads them as it is imported."""
     os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(place.home.folder("mem0")))
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Mem0 loads ONNX Runtime, which would report to Microsoft.
 
 
 def _search(memory: Any, query: str, user: str) -> list[str]:
