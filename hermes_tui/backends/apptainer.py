@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import shutil
 
-from hermes_tui.backends.client import ClientProgram, mount_options, volumes
+from hermes_tui.backends.client import ClientProgram, mount_options, mounts_watcher, volumes
 from hermes_tui.backends.site import BASH, BackendContext, Link
 from hermes_tui.core.errors import HermesError
 from hermes_tui.util.paths import expand_user
@@ -41,7 +41,10 @@ class Apptainer:
         else:
             options += ["--net", "--network=none"]
         options += [*mount_options(self._context), *(f"--bind={volume}" for volume in volumes(self._context))]
-        return await self._client.start("--silent", "exec", *options, str(self._image), *BASH)
+        command = list(BASH)
+        if watcher := mounts_watcher(self._context, "$$"):  # All that runs in the container ends with this process.
+            command = ["bash", "--norc", "-c", f'({watcher}) </dev/null >/dev/null 2>&1 & exec "$@"', "bash", *BASH]
+        return await self._client.start("--silent", "exec", *options, str(self._image), *command)
 
     async def leave(self, last: bool) -> None:
         if last and not self._context.settings.container_persistent:

@@ -6,18 +6,22 @@ import asyncio
 import csv
 import io
 import os
+import shlex
 import shutil
 from asyncio.subprocess import PIPE, STDOUT, Process
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from hermes_tui.backends.pipe import CHUNK
 from hermes_tui.backends.sandbox.layout import outermost, pins
+from hermes_tui.backends.sandbox.mounts import mountinfo_name
 from hermes_tui.backends.site import BackendContext
 from hermes_tui.backends.spawn import child_env
 from hermes_tui.core.errors import HermesError
 
 CLOSE_TIMEOUT_S = 1.0
+MOUNTS_CHECK_S = 0.1
 
 
 class ClientProgram:
@@ -88,14 +92,37 @@ def mount_options(context: BackendContext) -> list[str]:
     folder = context.folder
     empty = context.store / "empty"
     empty.mkdir(exist_ok=True)
-    hidden = [path for path in outermost(context.hidden) if folder in path.parents]
-    fixed = [path for path in outermost(context.read_only) if folder in path.parents]
+    hidden = _in_folder(context, context.hidden)
+    fixed = _in_folder(context, context.read_only)
     mounts = {path: _mount(path, path) for path in (folder, *pins(folder, hidden, fixed))}
     mounts |= {path: _mount(path, path, "readonly") for path in fixed if set(hidden).isdisjoint(path.parents)}
     mounts |= {path: _mount(empty if path.is_dir() else Path(os.devnull), path, "readonly") for path in hidden}
     for volume in volumes(context):
         mounts.pop(Path(volume.partition(":")[2].partition(":")[0]), None)  # The user's volume wins.
     return [f"--mount={mounts[path]}" for path in sorted(mounts)]
+
+
+def mounts_check(context: BackendContext) -> str:
+    """Return a bash condition that fails in a container which has lost the mount over a hidden or read-only path.
+
+    `sandbox.mounts` says how that happens. The start of a path is left out, since a link in the image may change it.
+    """
+    tests = ["mounts=$(</proc/self/mountinfo)"]
+    for path in _in_folder(context, [*context.hidden, *context.read_only]):
+        name = mountinfo_name(path.relative_to(context.folder.parent))
+        tests.append(f"[[ ! -e {shlex.quote(str(path))} || $mounts == *{shlex.quote(f'/{name} ')}* ]]")
+    return " && ".join(tests)
+
+
+def mounts_watcher(context: BackendContext, pid: str) -> str:
+    """Return bash that ends a process once `mounts_check` fails, or nothing if the folder has no hidden path."""
+    if not _in_folder(context, context.hidden):
+        return ""
+    return f"while kill -0 {pid} && {mounts_check(context)}; do sleep {MOUNTS_CHECK_S}; done; kill {pid}"
+
+
+def _in_folder(context: BackendContext, paths: Iterable[Path]) -> list[Path]:
+    return [path for path in outermost(paths) if context.folder in path.parents]
 
 
 def volumes(context: BackendContext) -> list[str]:

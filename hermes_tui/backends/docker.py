@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from hermes_tui.backends.client import ClientProgram, mount_options, volumes
+from hermes_tui.backends.client import ClientProgram, mount_options, mounts_check, mounts_watcher, volumes
 from hermes_tui.backends.site import BASH, BackendContext, Link
 from hermes_tui.core.errors import HermesError
 
@@ -22,6 +22,8 @@ class Docker:
         settings = context.settings
         self._docker = ClientProgram(context, "docker")
         self._persistent = settings.container_persistent
+        self._mounts_check = mounts_check(context)
+        self._mounts_watcher = mounts_watcher(context, "1")
         self._options = [
             "--cap-drop=ALL",
             *(f"--cap-add={name}" for name in _INSTALLER_CAPABILITIES),
@@ -41,14 +43,19 @@ class Docker:
         self.folder = str(context.folder)
 
     async def wake(self) -> None:
-        if await self._docker.run("start", self.name) is None:
+        if await self._docker.run("exec", self.name, "bash", "-c", self._mounts_check) is None:
             return
-        failure = await self._docker.run("run", "--detach", f"--name={self.name}", *self._options)
+        failure = await self._docker.run("restart", self.name)  # This mounts afresh, and starts a stopped one too.
+        if failure is not None:
+            failure = await self._docker.run("run", "--detach", f"--name={self.name}", *self._options)
+        if failure is None and self._mounts_watcher:
+            failure = await self._docker.run("exec", "--detach", self.name, "bash", "-c", self._mounts_watcher)
         if failure is not None:
             raise HermesError(f"Docker could not start the container: {failure}")
 
     async def start(self) -> Link:
-        return await self._docker.start("exec", "--interactive", self.name, *BASH)
+        checked = ("bash", "--norc", "-c", f'{self._mounts_check} && exec "$@"', "bash", *BASH)
+        return await self._docker.start("exec", "--interactive", self.name, *checked)
 
     async def leave(self, last: bool) -> None:
         if last:

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import re
 import shutil
@@ -116,7 +117,50 @@ async def test_a_key_that_appears_or_is_replaced_stays_hidden_from_a_running_job
     assert not (folder / "seen").read_text()
 
 
+@on("bubblewrap", "untraced", "docker", "singularity")
+async def test_a_job_is_stopped_when_a_denied_file_is_replaced(place, folder):
+    (folder / "my notes").write_text("old")
+    bench = place.session(approvals={"deny": ["read: ./my notes"]})
+    await bench.sh(f"sleep {(word := pause())}", background=True)
+    await Bench.until(lambda: alive(word))
+    (folder / "draft").write_text("new")
+    (folder / "draft").replace(folder / "my notes")
+    await Bench.until(lambda: not alive(word))
+    assert (await bench.sh("bash -c 'cat \"$0 notes\"' my 2>/dev/null; echo end")).text == "end"
+
+
 @on("bubblewrap", "untraced")
+async def test_a_command_is_told_why_it_was_stopped(place, folder):
+    (folder / "private").write_text("old")
+    bench = place.session(approvals={"deny": ["read: ./private"]})
+    command = asyncio.create_task(bench.sh(f"sleep {(word := pause())}"))
+    await Bench.until(lambda: alive(word))
+    (folder / "private").unlink()
+    assert "private by stopping the command" in (await command).text
+
+
+@on("bubblewrap", "untraced", "docker", "singularity")
+async def test_hooks_stay_read_only_in_a_git_folder_that_is_made_again(place, folder):
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    bench = place.session()
+    await bench.sh("touch a")
+    shutil.rmtree(folder / ".git")
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    await bench.sh("bash -c 'touch $0it/hooks/pre-commit' .g; touch b")
+    assert (folder / "b").exists() and not (folder / ".git/hooks/pre-commit").exists()
+
+
+@on("bubblewrap", "untraced")
+async def test_a_job_goes_on_when_the_user_changes_the_git_config(place, folder):
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    bench = place.session()
+    await bench.sh(f"sleep {(word := pause())}", background=True)
+    await Bench.until(lambda: alive(word))
+    subprocess.run(["git", "-C", folder, "config", "user.name", "Other"], check=True)
+    assert (await bench.sh("touch a")).status == "ok" and alive(word)
+
+
+@on("bubblewrap", "untraced", "docker", "singularity")
 async def test_a_denied_file_that_is_deleted_and_made_again_stays_hidden(place, folder):
     """A file system such as ext4 gives the new file the old one's inode number."""
     private = folder / "private"
@@ -125,7 +169,7 @@ async def test_a_denied_file_that_is_deleted_and_made_again_stays_hidden(place, 
     await bench.sh("touch a")
     private.unlink()
     private.write_text("new")
-    await bench.sh("sh -c 'cat $0ate >seen' priv")
+    await bench.sh("bash -c 'cat $0ate >seen' priv")
     assert not (folder / "seen").read_text()
 
 

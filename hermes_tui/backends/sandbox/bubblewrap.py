@@ -17,6 +17,9 @@ RUN = Path("/run")
 _ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-1")
 _SYSTEM = [("--ro-bind", "/", "/"), ("--dev", "/dev"), ("--proc", "/proc"), ("--tmpfs", "/run")]
 _NIXOS_PROGRAMS = ("/run/current-system", "/run/opengl-driver")
+_FILE_MASK = ("--ro-bind", os.devnull)
+_FOLDER_MASK = ("--perms", "0111", "--tmpfs")
+_CLOSED_FOLDER = ("--perms", "0111", "--dir")
 Mount = tuple[str, ...]  # These are options of bubblewrap's, and the last word is the place.
 
 
@@ -29,12 +32,12 @@ def setup(layout: Layout) -> LinuxSetup:
     hidden = [path for path in layout.hidden if _is_mounted(path, layout)]
     mounts += [*_home_mounts(layout, hidden, view), *_project_mounts(layout, hidden)]
     masked = [path for path in hidden if not is_below(path.parent, view.listed) or is_below(path, view.granted)]
-    view.masked = masked
     closed = [path for path in hidden if path.is_dir()]
-    mounts += [("--perms", "0111", "--tmpfs" if path in masked else "--dir", str(path)) for path in closed]
-    mounts += [("--ro-bind", os.devnull, str(path)) for path in masked if path not in closed]
+    mounts += [(*(_FOLDER_MASK if path in masked else _CLOSED_FOLDER), str(path)) for path in closed]
+    mounts += [(*_FILE_MASK, str(path)) for path in masked if path not in closed]
     mounts = _with_copy_in_place(mounts, layout)
     mounts.sort(key=lambda mount: len(Path(mount[-1]).parts))  # A later mount covers an earlier one.
+    view.masked = [Path(mount[-1]) for mount in mounts if mount[:-1] in (_FILE_MASK, _FOLDER_MASK)]
     mounts += [("--remount-ro", str(path)) for path in (*view.listed[:1], *(path for path in closed if path in masked))]
     mounts = [mount for mount in mounts if not (mount[0] == "--remount-ro" and _is_covered(Path(mount[-1]), layout))]
     return LinuxSetup([program, *_ISOLATION, *(word for mount in mounts for word in mount), "--"], None, TEMP, view)

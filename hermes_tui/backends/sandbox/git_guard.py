@@ -20,7 +20,7 @@ from hermes_tui.util.paths import SYSTEM_PATH
 Change = Literal["write", "mkdir", "chmod", "replace"]  # The last stands for links, renames and special files.
 
 MAX_CHECKED_BYTES = 5_000_000
-MAX_RENAMED = 16
+MAX_FORMER_GIT_FOLDERS = 16  # An older one is checked like any other folder when it gets the name back.
 HOOK = "it is a git hook"
 CONFIG = "git takes programs to run from it"
 _MARKERS = ({"objects", "refs"}, {"head", "commondir"})  # A folder that holds one of these pairs is a git folder.
@@ -58,11 +58,11 @@ class GitGuard:
         self._is_writable = is_writable
         # These folders were called `.git`, and may get that name back. Each is held open, since a file system gives
         # the inode number of a deleted folder to the next one.
-        self._renamed: list[int] = []
+        self._former_git_fds: list[int] = []
 
     def close(self) -> None:
-        while self._renamed:
-            os.close(self._renamed.pop())
+        while self._former_git_fds:
+            os.close(self._former_git_fds.pop())
 
     def check(self, path: str, change: Change) -> None:
         """Raise `GitWriteRefused` unless the path may be changed so. A checked file needs `check_content` instead."""
@@ -84,10 +84,10 @@ class GitGuard:
     def check_rename(self, source: str, target: str) -> None:
         """Check a folder that gets, or loses, the name `.git`."""
         if source.lower().endswith("/.git"):
-            self._renamed.append(os.open(self._reach(source), os.O_PATH | os.O_NOFOLLOW))
-            if len(self._renamed) > MAX_RENAMED:
-                os.close(self._renamed.pop(0))
-        elif target.lower().endswith("/.git") and not (self._was_renamed(source) and self._is_git_folder(source)):
+            self._former_git_fds.append(os.open(self._reach(source), os.O_PATH | os.O_NOFOLLOW))
+            if len(self._former_git_fds) > MAX_FORMER_GIT_FOLDERS:
+                os.close(self._former_git_fds.pop(0))
+        elif target.lower().endswith("/.git") and not (self._was_named_git(source) and self._is_git_folder(source)):
             self._admit(source, target)
 
     def is_checked(self, path: str) -> bool:
@@ -115,9 +115,9 @@ class GitGuard:
         if doubtful and (added := doubtful - set(config_entries(old) or ())):
             raise GitWriteRefused(path, f"git may take a program to run from {min(added).partition(chr(10))[0]}")
 
-    def _was_renamed(self, folder: str) -> bool:
+    def _was_named_git(self, folder: str) -> bool:
         status = os.lstat(self._reach(folder))
-        return any(os.path.samestat(status, os.fstat(fd)) for fd in self._renamed)
+        return any(os.path.samestat(status, os.fstat(fd)) for fd in self._former_git_fds)
 
     def _is_harmless(self, entry: str, path: str) -> bool:
         key, _, value = entry.partition("\n")

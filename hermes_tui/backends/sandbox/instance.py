@@ -18,6 +18,7 @@ from hermes_tui.backends.sandbox import file_calls, launcher, seccomp, signal_ca
 from hermes_tui.backends.sandbox.file_calls import FileCalls
 from hermes_tui.backends.sandbox.layout import Layout, is_below, outside
 from hermes_tui.backends.sandbox.listener import Listener
+from hermes_tui.backends.sandbox.mounts import MountWatcher
 from hermes_tui.backends.sandbox.network import callers, socket_calls
 from hermes_tui.backends.sandbox.network.bound_sockets import BoundSockets
 from hermes_tui.backends.sandbox.network.launcher_sockets import LauncherSockets
@@ -71,7 +72,8 @@ class Instance:
         root, channel, *listeners = self._confine()
         self.is_traced = bool(listeners)
         self._launcher = min(descendants(self._process.pid), default=self._process.pid)
-        self._own_mounts = _mount_points(self._launcher) - _mount_points(os.getpid()) if setup.has_namespaces else set()
+        masked = setup.view.masked
+        self._mounts = MountWatcher(self._launcher, masked, self._stop_commands) if setup.has_namespaces else None
         self._sockets = LauncherSockets(socket.socket(fileno=channel))
         self._loopback = Loopback(self._sockets.make) if setup.has_namespaces else HOST
         supervision.router.add(self._loopback, is_traced=self.is_traced)
@@ -90,7 +92,7 @@ class Instance:
     def fits(self, layout: Layout) -> bool:
         """A sandbox that only lacks a newer file of the user's is kept while it has jobs, which commands may need."""
         view = self._setup.view
-        if self._process.poll() is not None or not view.is_safe_for(layout) or self._has_lost_mount():
+        if self._process.poll() is not None or not view.is_safe_for(layout) or (self._mounts and self._mounts.lost()):
             return False
         return view.is_current_for(layout, self._make_setup) or self.is_busy
 
@@ -111,13 +113,21 @@ class Instance:
     def close(self) -> None:
         """End the sandbox and all that runs in it."""
         self._supervision.router.remove(self._loopback)
+        if self._mounts:
+            self._mounts.close()
         self._sockets.close()
         self._control.close()
         self._process.communicate()
 
-    def _has_lost_mount(self) -> bool:
-        """Linux removes a mount when a program outside deletes its mount point. A new file there is then uncovered."""
-        return bool(self._own_mounts) and not self._own_mounts <= _mount_points(self._launcher)
+    def _stop_commands(self, path: Path) -> None:
+        """Kill all that runs here, since it could now read a hidden path. The next command gets a new sandbox."""
+        reason = f"reading {path} by stopping the command: that hidden file was replaced or deleted from outside"
+        for pid in descendants(self._launcher):
+            with suppress(ProcessLookupError):
+                self._supervision.reporter.blocked(os.getsid(pid), reason)
+                os.kill(pid, SIGKILL)
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)  # The launcher then kills what has been started meanwhile.
 
     def _traced(self, listener: Listener, root: int, tracer: Tracer, bound: BoundSockets) -> Traced:
         reporter = self._supervision.reporter
@@ -176,13 +186,6 @@ class Instance:
 def can_trace() -> bool:
     release = re.findall(r"\d+", os.uname().release)[:2]
     return tuple(map(int, release)) >= TRACING_SINCE and os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)
-
-
-def _mount_points(pid: int) -> set[bytes]:
-    try:
-        return {line.split(b" ", 5)[4] for line in Path(f"/proc/{pid}/mountinfo").read_bytes().split(b"\n")[:-1]}
-    except OSError:  # The process has ended.
-        return set()
 
 
 def _await_start(channel: socket.socket) -> int:

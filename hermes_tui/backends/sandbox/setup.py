@@ -15,7 +15,7 @@ class SandboxView:
     def __init__(self, layout: Layout) -> None:
         self.listed: list[Path] = []  # These folders show only the entries that are granted.
         self.granted: list[Path] = []
-        self.masked: list[Path] = []  # A mount covers each of these.
+        self.masked: list[Path] = []  # A mount hides each of these paths, as commands name them.
         self._layout = layout
         self._anchors = _anchors(layout)
         self._versions: list[int] = []
