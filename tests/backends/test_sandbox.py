@@ -136,7 +136,7 @@ async def test_a_command_is_told_why_it_was_stopped(place, folder):
     command = asyncio.create_task(bench.sh(f"sleep {(word := pause())}"))
     await Bench.until(lambda: alive(word))
     (folder / "private").unlink()
-    assert "private by stopping the command" in (await command).text
+    assert "since the hidden file private was replaced or deleted" in (await command).text
 
 
 @on("bubblewrap", "untraced", "docker", "singularity")
@@ -180,6 +180,17 @@ async def test_a_folder_that_is_deleted_and_made_again_can_be_changed(place, fol
     shutil.rmtree(folder)
     folder.mkdir()
     assert (await bench.sh("touch b; ls")).text == "b"
+
+
+@sandboxed
+async def test_a_package_cache_outlasts_the_session_and_is_one_projects_alone(place, tmp_path):
+    first = place.session()
+    await first.sh("mkdir -p $PIP_CACHE_DIR; echo kept >$PIP_CACHE_DIR/wheel")
+    await first.gate.close()
+    assert (await place.session().sh("sh -c 'cat $PIP_CACHE_DIR/wheel'")).text == "kept"
+    (tmp_path / "other").mkdir()
+    assert (await place.session(folder=tmp_path / "other").sh("sh -c 'cat $PIP_CACHE_DIR/wheel'")).status == "error"
+    assert not (Path.home() / ".cache").exists()
 
 
 @sandboxed

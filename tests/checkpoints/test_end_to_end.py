@@ -257,6 +257,18 @@ async def test_git_goes_back_too(server, home, folder, commands, sentence):
     shell(folder, "git fsck --no-dangling")
 
 
+async def test_a_deleted_git_folder_comes_back(server, home, folder):
+    write(folder, {"a": LINES})
+    shell(folder, f"{REPOSITORY}; git branch other; echo mine > a; git stash -q")
+    start = git_view(folder)
+    async with running(home, folder) as agent:
+        await run(server, agent, "rm -rf .git")
+        assert not (folder / ".git").exists()
+        await roll_back(agent)
+    assert git_view(folder) == start
+    shell(folder, "git fsck --no-dangling")
+
+
 async def test_a_commit_in_a_linked_worktree_goes_back(server, home, folder, tmp_path):
     write(folder, {"a": LINES})
     shell(folder, f"{REPOSITORY}; git worktree add -qb side ../side")

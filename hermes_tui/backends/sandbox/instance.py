@@ -121,7 +121,7 @@ class Instance:
 
     def _stop_commands(self, path: Path) -> None:
         """Kill all that runs here, since it could now read a hidden path. The next command gets a new sandbox."""
-        reason = f"reading {path} by stopping the command: that hidden file was replaced or deleted from outside"
+        reason = f"this command, since the hidden file {path} was replaced or deleted. Run it again"
         for pid in descendants(self._launcher):
             with suppress(ProcessLookupError):
                 self._supervision.reporter.blocked(os.getsid(pid), reason)
