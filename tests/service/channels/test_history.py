@@ -21,8 +21,9 @@ async def test_missed_messages_come_once_and_in_order_and_earlier_ones_do_not(ri
     monkeypatch.setattr(slack, "PAGE_SIZE", 2)
     await rig.platform.say("before the first start", age=1)
     await rig.listen()
+    await until(lambda: "since" in rig.channel.bookmark)
     await rig.hear("0")
-    await until(lambda: "since" in rig.channel.bookmark and rig.channel.bookmark.get("seen"))
+    await until(lambda: rig.channel.bookmark.get("seen"))
     await rig.channel.save_bookmark()
     await go_down(rig)
     for text in "12345":
