@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import select
 import sys
 import termios
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from os.path import commonprefix
+from typing import TextIO, cast
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.document import Document
@@ -60,6 +62,23 @@ class _Input(Vt100Input):
             presses = list(run)
             joined += [KeyPress(Keys.BracketedPaste, "".join(press.data for press in presses))] if is_text else presses
         return joined
+
+
+class _EditorStream(io.TextIOBase):
+    """Passes the editor's drawing to `send`, so that a redraw after a hang-up ends the chat as other output does."""
+
+    def __init__(self, send: Callable[[str], None]) -> None:
+        self._send = send
+
+    def write(self, text: str) -> int:
+        self._send(text)
+        return len(text)
+
+    def fileno(self) -> int:
+        return sys.stdout.fileno()
+
+    def isatty(self) -> bool:
+        return True
 
 
 class Keyboard:
@@ -167,7 +186,7 @@ class Keyboard:
             history=history,
             key_bindings=self._bindings(),
             input=self._input,
-            output=DummyOutput() if dumb else _create_output(),
+            output=DummyOutput() if dumb else _create_output(self._output.send),
             enable_suspend=True,
             tempfile_suffix=".md",
             interrupt_exception=Cancelled,
@@ -249,7 +268,7 @@ def _common_prefix(texts: list[str]) -> str:
     return commonprefix(texts)  # noqa: RUF071 - these are not paths
 
 
-def _create_output() -> Vt100_Output:
-    output = Vt100_Output.from_pty(sys.stdout)
+def _create_output(send: Callable[[str], None]) -> Vt100_Output:
+    output = Vt100_Output.from_pty(cast("TextIO", _EditorStream(send)))
     output.enable_cpr = False  # Asking where the cursor is costs a round trip at every prompt.
     return output

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import os
 import signal
 import sys
@@ -23,18 +24,8 @@ def run_line_mode(options: Options, opened: LockedSession, *, go_on: bool = Fals
     except NoModel as error:
         advice = "" if "hermes setup" in str(error) else " Run `hermes setup` to choose one."
         raise HermesError(f"{error}{advice}") from error
-    finally:
-        _drop_unwritable_output()
     if status:
         sys.exit(status)
-
-
-def _drop_unwritable_output() -> None:
-    """Discard output that is buffered for a closed terminal. It would fail at exit, and make the status 120."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 async def _run(options: Options, opened: LockedSession, go_on: bool) -> int:
@@ -46,7 +37,9 @@ async def _run(options: Options, opened: LockedSession, go_on: bool) -> int:
         if not stopped.done():
             stopped.set_result(128 + number)
 
-    chat = _choose_chat_class()(output := LineOutput(lambda: stop(signal.SIGPIPE)), options, opened)
+    # A write to a terminal that has hung up fails with EIO, and can do so before SIGHUP arrives.
+    output = LineOutput(lambda error: stop(signal.SIGHUP if error.errno == errno.EIO else signal.SIGPIPE))
+    chat = _choose_chat_class()(output, options, opened)
     gc_tuning.finish_startup()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, stop, number)

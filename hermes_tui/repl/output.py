@@ -14,7 +14,7 @@ _STYLES = {"title": 1, "muted": 2, "bad": 31, "good": 32, "warn": 33, "accent": 
 
 
 class LineOutput:
-    def __init__(self, on_closed: Callable[[], object]) -> None:
+    def __init__(self, on_closed: Callable[[OSError], object]) -> None:
         self.dumb = not sys.stdout.isatty() or os.environ.get("TERM", "").lower() in ("", "dumb", "unknown")
         self.on_held: Callable[[], None] = lambda: None
         self.held: list[str] | None = None
@@ -69,8 +69,8 @@ class LineOutput:
         try:
             while data:  # The write is unbuffered, so nothing is left to fail at exit once the terminal has gone.
                 data = data[os.write(sys.stdout.fileno(), data) :]
-        except OSError:
-            self._on_closed()
+        except OSError as error:
+            self._on_closed(error)
 
     def _add(self, text: str, styled: str) -> None:
         if not text:

@@ -4,7 +4,7 @@ from hermes_tui.repl.transcript import EventPrinter
 
 
 def test_calls_are_told_in_plain_words_and_in_the_models_order(capfd):
-    printer = EventPrinter(LineOutput(lambda: None))
+    printer = EventPrinter(LineOutput(lambda error: None))
     for item in (
         AssistantMessage(calls=[ToolCall("a", "read_file"), ToolCall("b", "read_file"), ToolCall("c", "terminal")]),
         CallStarted("b", "read_file", "b.py"),

@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 import sys
@@ -176,6 +177,20 @@ def test_a_sudden_end_keeps_the_reply_and_the_draft(server, start, home, ending)
     again.wait_prompt("> unsent")
     rest = " and whole." if ending == "hang up" else "\nInterrupted."
     assert f"> go\nHermes: Half{rest}\n" in again.screen
+    assert "Traceback" not in (home.path / "logs/hermes.log").read_text()
+
+
+def test_a_redraw_that_meets_a_closed_terminal_is_no_error(start, home):
+    line = start()
+    line.wait_prompt()
+    line.send("unsent")
+    line.wait_prompt("> unsent")
+    line.process.send_signal(signal.SIGSTOP)
+    os.waitpid(line.process.pid, os.WUNTRACED)
+    line.resize(90, 200)
+    line.hang_up()  # The kernel continues the program, which finds the new size and the hang-up together.
+    assert line.wait_exit() == 128 + signal.SIGHUP
+    start().wait_prompt("> unsent")
     assert "Traceback" not in (home.path / "logs/hermes.log").read_text()
 
 
