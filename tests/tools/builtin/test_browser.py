@@ -5,6 +5,7 @@ import base64
 import os
 import re
 import signal
+import socket
 import subprocess
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ import pytest
 
 from hermes_tui.core.items import Usage
 from hermes_tui.tools.builtin.browser import toolset
+from tests.support.proxies import proxy_to
 from tests.support.site import TOKEN, Site
 
 pytestmark = pytest.mark.needs("chromium")
@@ -115,6 +117,25 @@ async def test_a_visit(make, site):
     await bench.gate.close()
     assert started
     await bench.until(lambda: not any(map(is_running, started)))
+
+
+async def test_the_users_proxy_is_given_the_address_that_was_checked(make, site, home, monkeypatch):
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda host, *rest, **more: look_up(host.replace("shop.test", "127.0.0.1"), *rest, **more),
+    )
+    home.config.write_text("security: {private_hosts: [shop.test], allowed_domains: [shop.test]}")
+    bench = make()
+    async with proxy_to(site.port, "me:sesame") as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:wrong@{proxy.address}")
+        refused = await bench.call("browser_navigate", url="http://shop.test:443/")
+        assert "the user's proxy failed" in refused.text and "wrong" not in refused.text
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:sesame@{proxy.address}")
+        assert (await bench.call("browser_navigate", url="http://shop.test:443/")).view.summary == "Shop"
+        await bench.gate.close()
+    assert set(proxy.hosts) == {"127.0.0.1"}
 
 
 async def test_esc_while_it_starts_leaves_nothing_behind(make, site):

@@ -12,12 +12,15 @@ from contextlib import AsyncExitStack, closing, suppress
 
 from playwright.async_api import Browser, BrowserContext, Error, WebSocketRoute
 
+from hermes_tui.backends.sandbox.network.connection import Destination, Stream, relay
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.items import Json
-from hermes_tui.safety.fetch import CONNECT_TIMEOUT_S, resolve_allowed
+from hermes_tui.safety.fetch import resolve_allowed
+from hermes_tui.tools.builtin.upstream import connect_to_checked
 from hermes_tui.tools.gate.gate import Gate
 
 MAX_NOTES = 5
+HTTPS_PORT = 443
 _CONNECTED, _REFUSED = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2))
 
 
@@ -50,7 +53,7 @@ class RequestGuard:
     async def start_proxy(self, stack: AsyncExitStack) -> str:
         """Start a SOCKS5 proxy (RFC 1928) for a local browser, and return its URL.
 
-        The proxy connects to the same address that it checked.
+        The proxy connects to the same address that it checked, through the user's own proxy for HTTPS.
         """
         server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
         stack.callback(lambda: [tunnel.cancel() for tunnel in self._tunnels])
@@ -64,16 +67,18 @@ class RequestGuard:
     async def _tunnel(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, EOFError, ValueError):
             host, port = await _read_destination(reader, writer)
-            for address in await self._resolve_or_note(f"http://[{host}]" if ":" in host else f"http://{host}"):
-                try:
-                    async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                        far_reader, far_writer = await asyncio.open_connection(address, port)
-                except OSError:
-                    continue
-                writer.write(_CONNECTED)
-                await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
-                return
-            writer.write(_REFUSED)
+            far = await self._connect_or_note(Destination(host, port, "https" if port == HTTPS_PORT else ""))
+            writer.write(_CONNECTED if far else _REFUSED)
+            if far:
+                await relay(Stream(reader, writer), far)
+
+    async def _connect_or_note(self, target: Destination) -> Stream | None:
+        if addresses := await self._resolve_or_note(f"http://{target}"):
+            try:
+                return await connect_to_checked(target, addresses)
+            except OSError as error:
+                self.note(f"The connection to {target} failed: {error.strerror}.")
+        return None
 
     async def intercept(self, browser: Browser, context: BrowserContext) -> None:
         """Check each request and redirect over CDP, for a remote browser that cannot reach the proxy."""
@@ -109,10 +114,3 @@ async def _read_destination(reader: asyncio.StreamReader, writer: asyncio.Stream
     else:
         host = str(ipaddress.ip_address(await reader.readexactly(4 if kind == 1 else 16)))
     return host, int.from_bytes(await reader.readexactly(2))
-
-
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with closing(writer), suppress(OSError):
-        while data := await reader.read(1 << 16):
-            writer.write(data)
-            await writer.drain()

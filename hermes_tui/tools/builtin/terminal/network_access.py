@@ -39,7 +39,7 @@ class NetworkAccess:
         self._untrusted_at: tuple[object, bool] = (None, False)
 
     async def open(self, client: Client, target: Destination) -> Stream:
-        from hermes_tui.tools.builtin.terminal import upstream
+        from hermes_tui.tools.builtin import upstream
 
         command = self._events.command(client.command)
         name = f"localhost:{target.port}" if target.loopback_addresses else str(target)
@@ -78,7 +78,7 @@ class NetworkAccess:
 
     def _check_rules(self, target: Destination) -> None:
         from hermes_tui.safety.hosts import may_reach
-        from hermes_tui.tools.builtin.terminal.upstream import PRIVATE
+        from hermes_tui.tools.builtin.upstream import PRIVATE
 
         rules = [f"domain: {target.host}", f"host: {target.host}", f"host: {target}"]
         for rule in [f"port: {target.port}"] if target.loopback_addresses else rules:

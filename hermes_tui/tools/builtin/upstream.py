@@ -1,4 +1,4 @@
-"""Connects to a host for the sandbox, directly or through the user's own proxy."""
+"""Connects to a host for the sandbox or the browser, directly or through the user's own proxy."""
 
 from __future__ import annotations
 
@@ -32,6 +32,13 @@ async def connect(target: Destination, security: SecuritySettings) -> Stream:
         raise NotAllowed(PRIVATE)
     if proxy := _find_proxy(target):
         return await _connect_through(proxy, target)
+    return await _connect_first(addresses, target.port)
+
+
+async def connect_to_checked(target: Destination, addresses: Sequence[str]) -> Stream:
+    """Open a connection to a target whose addresses the caller has checked. A proxy is given the first of them."""
+    if not target.loopback_addresses and (proxy := _find_proxy(target)):
+        return await _connect_through(proxy, target._replace(host=addresses[0]))
     return await _connect_first(addresses, target.port)
 
 
