@@ -94,7 +94,12 @@ def start(options: Options) -> None:
 @click.pass_obj
 def stop(options: Options) -> None:
     """Stop it. Unfinished turns resume at the next start."""
-    click.echo("Stopped the gateway." if daemon.stop(options.home) else "The gateway was not running.")
+    if daemon.stop(options.home):
+        click.echo("Stopped the gateway.")
+    elif daemon.stop_sender(options.home):
+        click.echo("Stopped the process that was sending queued messages. They wait for the gateway or the next send.")
+    else:
+        click.echo("The gateway was not running.")
 
 
 @command.command()

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from html import escape
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from hermes_tui.store.lease import find_holder
 from hermes_tui.store.outbox import GATEWAY
 
 WAIT_S = 20
+UNLOAD_WAIT_S = 5
 
 
 def status_file(home: Home) -> Path:
@@ -81,7 +83,7 @@ def start(home: Home) -> int:
                 _command(home), stdin=nothing, stdout=log, stderr=log, env=env, cwd=Path.home(), start_new_session=True
             )
     elif _is_mac():
-        _run_service_manager("launchctl", "bootstrap", f"gui/{os.getuid()}", str(unit_path(home)))
+        _load_agent(home)
     else:
         _run_service_manager("systemctl", "--user", "start", unit_path(home).name)
         where = f"`journalctl --user -u {unit_path(home).name}`"
@@ -95,7 +97,7 @@ def stop(home: Home) -> bool:
     """Stop the gateway, and return True if it was running."""
     running = find_holder(home, GATEWAY)
     if is_installed(home) and _is_mac():
-        _run_service_manager("launchctl", "bootout", f"gui/{os.getuid()}", str(unit_path(home)), check=False)
+        _launchctl("bootout", home, check=False)
     elif is_installed(home):
         _run_service_manager("systemctl", "--user", "stop", unit_path(home).name)
     if pid := find_holder(home, GATEWAY):
@@ -103,6 +105,28 @@ def stop(home: Home) -> bool:
         if not _wait_until(lambda: find_holder(home, GATEWAY) != pid):
             raise HermesError(f"The gateway has not stopped after {WAIT_S} s. `kill -9 {pid}` loses no message.")
     return bool(running)
+
+
+def stop_sender(home: Home) -> bool:
+    """Stop the process that sends queued messages while no gateway runs, and return True if there was one."""
+    from hermes_tui.service.gateway.sender import OUTBOX_LEASE
+
+    if not (pid := find_holder(home, OUTBOX_LEASE)):
+        return False
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+    return _wait_until(lambda: find_holder(home, OUTBOX_LEASE) != pid)
+
+
+def _load_agent(home: Home) -> None:
+    """launchd refuses an agent that is loaded. One stays loaded after it exits, and for a moment after a `bootout`."""
+    _launchctl("bootout", home, check=False)
+    if not _wait_until(lambda: _launchctl("bootstrap", home, check=False), UNLOAD_WAIT_S):
+        _launchctl("bootstrap", home)
+
+
+def _launchctl(action: str, home: Home, *, check: bool = True) -> bool:
+    return _run_service_manager("launchctl", action, f"gui/{os.getuid()}", str(unit_path(home)), check=check)
 
 
 def _is_mac() -> bool:
@@ -150,17 +174,18 @@ def _launchd_plist(home: Home) -> bytes:
     )
 
 
-def _run_service_manager(*command: str, check: bool = True) -> None:
+def _run_service_manager(*command: str, check: bool = True) -> bool:
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except OSError as error:
         raise HermesError(f"Cannot run {command[0]}: {error.strerror}.") from error
     if check and done.returncode:
         raise HermesError(f"`{' '.join(command)}` failed: {done.stderr.strip().rstrip('.')}.")
+    return not done.returncode
 
 
-def _wait_until(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + WAIT_S
-    while not condition() and time.monotonic() < deadline:
+def _wait_until(condition: Callable[[], bool], seconds: float = WAIT_S) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (is_met := condition()) and time.monotonic() < deadline:
         time.sleep(0.05)
-    return condition()
+    return is_met

@@ -23,7 +23,7 @@ from tests.support.agent import items, running, turn, until
 from tests.support.cli import fails, succeeds
 from tests.support.gateway import serving
 from tests.support.model_server import ModelServer, Reply, call
-from tests.support.ports import reserved_port
+from tests.support.ports import refusing_url, reserved_port
 
 A = Target("telegram", "a")
 B = Target("telegram", "b")
@@ -160,6 +160,46 @@ def test_install_writes_a_unit(home, manager, monkeypatch, mac):
         assert '"gateway" "run"\n' in text and "/odd 100%%:" in text and "--user enable" in manager.read_text()
     succeeds("gateway", "uninstall")
     assert not daemon.unit_path(home).exists() and ("bootout" if mac else "--user stop") in manager.read_text()
+
+
+LAUNCHD = """#!/bin/sh
+cd "$(dirname "$0")"
+case $1 in
+    bootout) mv loaded unloading ;;
+    bootstrap)
+        if [ -e loaded ] || rm unloading 2>/dev/null; then echo "Bootstrap failed: 5" >&2; exit 5; fi
+        touch loaded "{status}" ;;
+esac
+"""
+
+
+def test_launchd_starts_an_agent_that_has_exited_but_is_still_loaded(home, manager, monkeypatch):
+    monkeypatch.setattr(daemon, "_is_mac", lambda: True)
+    monkeypatch.setattr(daemon, "find_holder", lambda *_: 123)
+    manager.with_name("launchctl").write_text(LAUNCHD.format(status=daemon.status_file(home)))
+    manager.with_name("loaded").touch()
+    daemon.install(home)
+    assert daemon.start(home) == 123 and manager.with_name("loaded").exists()
+
+
+def test_a_lasting_refusal_by_launchd_is_reported(home, manager, monkeypatch):
+    monkeypatch.setattr(daemon, "_is_mac", lambda: True)
+    monkeypatch.setattr(daemon, "UNLOAD_WAIT_S", 0)
+    manager.with_name("launchctl").write_text("#!/bin/sh\necho No such domain >&2; exit 125\n")
+    daemon.install(home)
+    assert "No such domain" in fails("gateway", "start")
+
+
+def test_stop_ends_the_sender_that_stands_in_for_the_gateway(home):
+    with refusing_url() as url:
+        home.env.write_text(f"WEBHOOK_SECRET={SECRET}\nWEBHOOK_REPLY_URL={url}\n")
+        try:
+            assert "Queued" in fails("send", "-t", "webhook:a", "hello")
+            assert find_holder(home, sender.OUTBOX_LEASE)
+        finally:
+            said = succeeds("gateway", "stop")
+    assert "queued messages" in said and not find_holder(home, sender.OUTBOX_LEASE)
+    assert "not running" in succeeds("gateway", "stop")
 
 
 async def test_start_status_and_stop_need_no_unit(home, manager):
