@@ -24,6 +24,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # `.ci/install-check` installs from this repository, and uv cannot fetch from a shallow one.
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
