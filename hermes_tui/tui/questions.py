@@ -35,8 +35,20 @@ class QuestionArea:
             is_in_turn=chat.agent.session.busy,
             palette=chat.transcript.renderer.palette,
             folder=chat.agent.folder,
+            run_if_command=self._run_if_command,
         )
         chat.mount(self.box, before=chat.prompt)
+
+    def _run_if_command(self, text: str) -> bool:
+        """Run the slash command that the text names. Return False if it names none, as a path does."""
+        from hermes_tui.commands.table import find_command, is_command, run_command
+
+        chat = self._chat
+        if not is_command(text) or not find_command(chat.agent, text.split()[0].removeprefix("/")):
+            return False
+        chat.transcript.to_end()
+        chat.perform(lambda: run_command(chat.agent, text))
+        return True
 
     def offer_plan(self) -> None:
         """Show the choice that ends a plan, if the session has just made one."""

@@ -233,7 +233,10 @@ async def test_words_after_a_command_that_takes_none_stop_it(server, home, folde
         await until(lambda: (search := pilot.app.chat.transcript.search) and search.query == "answer")
 
 
-@pytest.mark.parametrize(("kind", "text"), [("approval", "why not 2"), ("clarify", "no, 2 of them")])
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("approval", "why not 2"), ("approval", "/tmp is better"), ("clarify", "no, 2 of them"), ("clarify", "/login")],
+)
 async def test_typing_at_a_question_starts_a_typed_answer(server, home, folder, eager, kind, text):
     ask = Reply(calls=[call("clarify", question="Which?", choices=["This", "That"])])
     server.script = titled(TOUCH if kind == "approval" else ask, "Over.")
@@ -243,6 +246,20 @@ async def test_typing_at_a_question_starts_a_typed_answer(server, home, folder, 
         await pilot.press(*text, "enter")
         await shows(pilot, "Over.")
         assert text in items(pilot.app.agent, ToolResult)[0].text and not (folder / "made").exists()
+
+
+async def test_a_command_typed_at_an_approval_runs_and_answers_nothing(server, home, folder, eager):
+    server.script = titled(TOUCH, "Over.")
+    async with opened_app(home, folder) as pilot:
+        agent = pilot.app.agent
+        await say(pilot, "Go")
+        await shows(pilot, "Esc stops the turn")
+        await pilot.press(*"/budget", "enter")
+        await shows(pilot, "No budget is set")
+        assert agent.session.question
+        await pilot.press(*"/stop", "enter")
+        await until(lambda: items(agent, TurnEnded))
+        assert items(agent, TurnEnded) == [TurnEnded("interrupted")] and not (folder / "made").exists()
 
 
 async def test_a_broken_theme_leaves_the_one_in_use(server, home, folder):

@@ -74,12 +74,14 @@ class QuestionBox(VerticalGroup, can_focus=True):
         is_in_turn: bool,
         palette: Palette,
         folder: Path,
+        run_if_command: Callable[[str], bool] = lambda text: False,
     ) -> None:
         super().__init__()
         self._escape_hint = "Esc stops the turn" if is_in_turn else "Esc says no"
         self._question = question
         self._answer = answer
         self._occupied = occupied
+        self._run_if_command = run_if_command
         self._had_focus = False
         self._choices = _choices(question)
         self._marked = 0
@@ -235,7 +237,11 @@ class QuestionBox(VerticalGroup, can_focus=True):
         self._draw()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if self._approval or event.value.strip():
+        # A command such as /stop is no reason for a denial. A reply to the model's question may well be "/login".
+        if self._approval and self._run_if_command(event.value.strip()):
+            self._text.clear()
+            self._stop_typing()
+        elif self._approval or event.value.strip():
             self._answer(Answer("deny" if self._approval else "once", event.value.strip()))
 
 
