@@ -214,7 +214,8 @@ class CheckpointManager:
 
     def coverage(self, checkpoint: Checkpoint) -> Coverage:
         sizes, unsaved = measure_tree(self.store, checkpoint.snapshot.trees.get(FILES) or EMPTY)
-        skipped = [(path, REASONS[kind]) for path, kind in unsaved]
+        # No snapshot copies a git folder, but a rollback covers it by other means.
+        skipped = [(path, REASONS[kind]) for path, kind in unsaved if Path(path).name != ".git"]
         return Coverage(len(sizes), sum(sizes), skipped, checkpoint.snapshot.note)
 
     def warnings(self) -> list[str]:

@@ -262,6 +262,13 @@ def test_saving_names_what_it_skipped(home, folder):
     assert checkpoint("save").splitlines()[1:] == ["Skipped big (too large)."]
 
 
+def test_a_git_folder_is_not_called_uncovered(folder):
+    write(folder, {"kept": "x", "node_modules/a": "x"})
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    for said in (checkpoint("save start"), checkpoint("show start")):
+        assert "node_modules" in said and ".git" not in said
+
+
 def test_going_back_says_what_it_deleted_and_what_an_undo_undoes(folder):
     write(folder, {"kept": "old"})
     checkpoint("save start")

@@ -154,7 +154,7 @@ def saved_report(manager: CheckpointManager, checkpoint: Checkpoint) -> Report:
     coverage = manager.coverage(checkpoint)
     for reason in REASONS.values():
         if paths := [path for path, why in coverage.skipped if why == reason]:
-            tone: Tone = "muted" if reason == REASONS[LEFT_OUT] else "warn"  # Nearly every project has a .git.
+            tone: Tone = "muted" if reason == REASONS[LEFT_OUT] else "warn"  # Most projects have such folders.
             parts.append(Styled(f"Skipped {_join_first(paths)} ({reason}).", tone))
     return Report(*parts, *([Styled(coverage.note, "warn")] if coverage.note else []))
 
