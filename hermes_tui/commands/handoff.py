@@ -96,7 +96,7 @@ async def watch(agent: Agent, argument: str) -> Result:
     if argument:
         info = find(agent.database, argument)
         return Open("watch", Report(f"Watching needs the full-screen app. /resume {info.id} opens it here."), info.id)
-    elsewhere = "source NOT IN ('tui', 'cli') OR id IN (SELECT session FROM chats)"
+    elsewhere = "source NOT IN ('tui', 'cli', 'attempt', 'import') OR id IN (SELECT session FROM chats)"
     choices = [
         Choice(each.id, each.title or UNTITLED, f"{each.source} · {_state(agent, each)}")
         for each in select(agent.database, elsewhere, limit=MAX_RECENT)

@@ -5,7 +5,9 @@ import pytest
 from hermes_tui.commands.table import run_command
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.items import UserMessage
-from hermes_tui.store.sessions import select
+from hermes_tui.store import importing
+from hermes_tui.store.log import SessionLog
+from hermes_tui.store.sessions import ATTEMPT, new_session, select
 from tests.support.agent import items, running, titled, turn, until
 from tests.support.app import opened_app, say, shows
 from tests.support.gateway import OWNED, serving
@@ -67,6 +69,14 @@ async def test_a_running_turn_is_finished_by_the_gateway(home, folder, model):
         await (await run_command(agent, "/handoff")).then()
         await chat.hears("The result")
     assert len(chat.messages) == 2
+
+
+async def test_watch_offers_no_attempt_or_imported_session(home, folder, model):
+    async with running(home, folder) as agent:
+        for source in ("cron", ATTEMPT, importing.SOURCE):
+            SessionLog(agent.database, new_session(folder, source)).append(UserMessage("Hello"))
+        pick = await run_command(agent, "/watch")
+        assert [choice.detail.split()[0] for choice in pick.choices] == ["cron"]
 
 
 async def test_the_app_watches_a_chat_live_and_takes_it_over(home, folder, model):
