@@ -42,8 +42,8 @@ class Apptainer:
             options += ["--net", "--network=none"]
         options += [*mount_options(self._context), *(f"--bind={volume}" for volume in volumes(self._context))]
         command = list(BASH)
-        if watcher := mounts_watcher(self._context, "$$"):  # All that runs in the container ends with this process.
-            command = ["bash", "--norc", "-c", f'({watcher}) </dev/null >/dev/null 2>&1 & exec "$@"', "bash", *BASH]
+        if watcher := mounts_watcher(self._context):  # All that runs in the container ends with this process.
+            command = ["bash", "--norc", "-c", f'{watcher}exec "$@"', "bash", *BASH]
         return await self._client.start("--silent", "exec", *options, str(self._image), *command)
 
     async def leave(self, last: bool) -> None:

@@ -108,17 +108,18 @@ def mounts_check(context: BackendContext) -> str:
     `sandbox.mounts` says how that happens. The start of a path is left out, since a link in the image may change it.
     """
     tests = ["mounts=$(</proc/self/mountinfo)"]
-    for path in _in_folder(context, [*context.hidden, *context.read_only]):
+    for path in (*_in_folder(context, context.hidden), *_in_folder(context, context.read_only)):
         name = mountinfo_name(path.relative_to(context.folder.parent))
         tests.append(f"[[ ! -e {shlex.quote(str(path))} || $mounts == *{shlex.quote(f'/{name} ')}* ]]")
     return " && ".join(tests)
 
 
-def mounts_watcher(context: BackendContext, pid: str) -> str:
-    """Return bash that ends a process once `mounts_check` fails, or nothing if the folder has no hidden path."""
+def mounts_watcher(context: BackendContext) -> str:
+    """Return bash that starts a job to end its shell once `mounts_check` fails, if the folder has a hidden path."""
     if not _in_folder(context, context.hidden):
         return ""
-    return f"while kill -0 {pid} && {mounts_check(context)}; do sleep {MOUNTS_CHECK_S}; done; kill {pid}"
+    loop = f"while kill -0 $$ && {mounts_check(context)}; do sleep {MOUNTS_CHECK_S}; done; kill $$"
+    return f"({loop}) </dev/null >/dev/null 2>&1 & "
 
 
 def _in_folder(context: BackendContext, paths: Iterable[Path]) -> list[Path]:

@@ -10,7 +10,7 @@ from hermes_tui.core.errors import HermesError
 
 MAX_PROCESSES = 1024
 _INSTALLER_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID")
-_IDLE = "trap exit TERM; while :; do sleep 3600 & wait; done"  # Bash also reaps orphaned processes.
+_IDLE = "while :; do sleep 3600 & wait; done"  # Bash also reaps orphaned processes.
 
 
 class Docker:
@@ -23,7 +23,7 @@ class Docker:
         self._docker = ClientProgram(context, "docker")
         self._persistent = settings.container_persistent
         self._mounts_check = mounts_check(context)
-        self._mounts_watcher = mounts_watcher(context, "1")
+        script = f"trap exit TERM; {mounts_watcher(context)}{_IDLE}"
         self._options = [
             "--cap-drop=ALL",
             *(f"--cap-add={name}" for name in _INSTALLER_CAPABILITIES),
@@ -37,7 +37,7 @@ class Docker:
             *mount_options(context),
             *(f"--volume={volume}" for volume in volumes(context)),
             *settings.docker_args,
-            *("--label=hermes-tui", "--entrypoint=bash", "--", settings.docker_image, "-c", _IDLE),
+            *("--label=hermes-tui", "--entrypoint=bash", "--", settings.docker_image, "-c", script),
         ]
         self.name = context.name(self._options)
         self.folder = str(context.folder)
@@ -48,8 +48,6 @@ class Docker:
         failure = await self._docker.run("restart", self.name)  # This mounts afresh, and starts a stopped one too.
         if failure is not None:
             failure = await self._docker.run("run", "--detach", f"--name={self.name}", *self._options)
-        if failure is None and self._mounts_watcher:
-            failure = await self._docker.run("exec", "--detach", self.name, "bash", "-c", self._mounts_watcher)
         if failure is not None:
             raise HermesError(f"Docker could not start the container: {failure}")
 

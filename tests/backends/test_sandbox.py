@@ -15,6 +15,7 @@ from hermes_tui.backends.sandbox import instance, landlock, launcher, probe, sea
 from hermes_tui.backends.sandbox.layout import Layout
 from hermes_tui.backends.sandbox.network import socket_calls
 from hermes_tui.backends.spawn import spawn
+from hermes_tui.safety import paths
 from hermes_tui.tools.builtin.files import search
 from tests.backends.conftest import alive, on, pause
 from tests.tools.conftest import Bench
@@ -127,6 +128,98 @@ async def test_a_job_is_stopped_when_a_denied_file_is_replaced(place, folder):
     (folder / "draft").replace(folder / "my notes")
     await Bench.until(lambda: not alive(word))
     assert (await bench.sh("bash -c 'cat \"$0 notes\"' my 2>/dev/null; echo end")).text == "end"
+
+
+async def start_job(bench):
+    """Return the word by which `alive` finds the job."""
+    await bench.sh(f"sleep {(word := pause())}", background=True)
+    await Bench.until(lambda: alive(word))
+    return word
+
+
+@on("bubblewrap", "untraced", "docker", "singularity")
+async def test_a_job_is_stopped_when_an_editor_keeps_a_denied_file_as_the_backup(place, folder):
+    (folder / "private").write_text("old")
+    word = await start_job(place.session(approvals={"deny": ["read: ./private"]}))
+    (folder / "private").rename(folder / "private~")
+    (folder / "private").write_text("new")
+    await Bench.until(lambda: not alive(word))
+
+
+@on("bubblewrap", "docker", "singularity")
+async def test_a_denied_file_that_is_replaced_in_a_read_only_folder_stays_hidden(place, folder):
+    (folder / "settings").mkdir()
+    (folder / "settings/private").write_text("old")
+    bench = place.session(approvals={"deny": ["read: ./settings/private", "write: ./settings"]})
+    word = await start_job(bench)
+    (folder / "draft").write_text("new")
+    (folder / "draft").replace(folder / "settings/private")
+    await bench.sh("bash -c 'cat $0ings/private >seen' sett")
+    assert not (folder / "seen").read_text()
+    await Bench.until(lambda: not alive(word))
+
+
+@on("docker")
+async def test_hidden_files_are_watched_in_a_container_that_the_user_has_restarted(place, folder):
+    (folder / "private").write_text("old")
+    bench = place.session(approvals={"deny": ["read: ./private"]})
+    await bench.sh("true")
+    subprocess.run(["docker", "restart", bench.gate.workspace.shell.remote.backend.name], check=True)
+    word = await start_job(bench)
+    (folder / "draft").write_text("new")
+    (folder / "draft").replace(folder / "private")
+    await Bench.until(lambda: not alive(word))
+
+
+@on("bubblewrap", "untraced")
+async def test_a_job_goes_on_when_a_key_that_the_user_cannot_read_is_replaced(place, tmp_path, monkeypatch):
+    """Installing a package that adds an account replaces /etc/shadow."""
+    shadow, private = tmp_path / "etc/shadow", tmp_path / "etc/z-private"
+    shadow.parent.mkdir()
+    shadow.touch()
+    private.touch()
+    monkeypatch.setattr(paths, "SYSTEM_KEYS", (str(shadow), str(private)))
+    access = os.access
+    roots_alone = {(shadow, os.R_OK), (shadow.parent, os.W_OK)}
+    monkeypatch.setattr(os, "access", lambda *given, **more: given not in roots_alone and access(*given, **more))
+    command = asyncio.create_task(place.session().sh(f"sleep {(word := pause())}"))
+    await Bench.until(lambda: alive(word))
+    (tmp_path / "draft").touch()
+    (tmp_path / "draft").replace(shadow)
+    private.unlink()  # This ends the command, whose result names the first path that stopped it.
+    assert f"the hidden file {private} " in (await command).text
+
+
+@on("untraced")
+async def test_a_job_outlasts_the_next_command_where_the_kernel_lists_no_children(place, monkeypatch):
+    monkeypatch.setattr(instance, "descendants", lambda pid: [])
+    bench = place.session()
+    word = await start_job(bench)
+    assert (await bench.sh("touch a")).status == "ok" and alive(word)
+
+
+@traced
+async def test_commands_see_the_users_new_git_config_and_saved_files_while_a_job_runs(place):
+    (notes := Path.home() / "notes").write_text("old")
+    bench = place.session()
+    words = []
+    for name in ("First", "Second"):  # Git creates the file, and then replaces it.
+        words.append(await start_job(bench))
+        subprocess.run(["git", "config", "--global", "user.name", name], check=True)
+        assert (await bench.sh("touch a; git config user.name")).text == name
+    words.append(await start_job(bench))
+    notes.with_name("draft").write_text("new")
+    notes.with_name("draft").replace(notes)
+    assert (await bench.sh("touch a; cat ~/notes")).text == "new"
+    assert all(map(alive, words))
+
+
+@sandboxed
+async def test_commands_can_still_signal_a_job_after_a_new_file_appears_in_the_home(place):
+    bench = place.session()
+    await bench.sh(f"sleep {pause()} & echo $! >pid")
+    (Path.home() / "download").touch()
+    assert (await bench.sh("kill $(cat pid)")).status == "ok"
 
 
 @on("bubblewrap", "untraced")

@@ -72,8 +72,7 @@ class Instance:
         root, channel, *listeners = self._confine()
         self.is_traced = bool(listeners)
         self._launcher = min(descendants(self._process.pid), default=self._process.pid)
-        masked = setup.view.masked
-        self._mounts = MountWatcher(self._launcher, masked, self._stop_commands) if setup.has_namespaces else None
+        self._mounts = MountWatcher(root, setup.view.masked, self._stop_commands) if setup.has_namespaces else None
         self._sockets = LauncherSockets(socket.socket(fileno=channel))
         self._loopback = Loopback(self._sockets.make) if setup.has_namespaces else HOST
         supervision.router.add(self._loopback, is_traced=self.is_traced)
@@ -90,11 +89,16 @@ class Instance:
         return bool(descendants(self._launcher))
 
     def fits(self, layout: Layout) -> bool:
-        """A sandbox that only lacks a newer file of the user's is kept while it has jobs, which commands may need."""
+        """A sandbox that only lacks a new file of the user's is kept while it has jobs, which commands may signal.
+
+        Without tracing it is kept whatever it lacks, since another sandbox could not reach the jobs' ports.
+        """
         view = self._setup.view
         if self._process.poll() is not None or not view.is_safe_for(layout) or (self._mounts and self._mounts.lost()):
             return False
-        return view.is_current_for(layout, self._make_setup) or self.is_busy
+        if view.is_current_for(layout, self._make_setup):
+            return True
+        return self.is_busy and not (self.is_traced and view.is_outdated)
 
     def spawn(self, make_argv: MakeArgv, env: Mapping[str, str], folder: Path, streams: Streams) -> SandboxedProcess:
         argv = make_argv(launcher.REPORT_FD)

@@ -16,6 +16,7 @@ class SandboxView:
         self.listed: list[Path] = []  # These folders show only the entries that are granted.
         self.granted: list[Path] = []
         self.masked: list[Path] = []  # A mount hides each of these paths, as commands name them.
+        self.is_outdated = False  # `is_current_for` has found a replaced file, or a new dot-file such as ~/.gitconfig.
         self._layout = layout
         self._anchors = _anchors(layout)
         self._versions: list[int] = []
@@ -38,7 +39,9 @@ class SandboxView:
         versions = self._listing_versions()
         if layout != self._layout or versions != self._versions:
             fresh = make_setup(layout).view
-            if {(path, inode(path)) for path in fresh.granted} != self._entries or fresh.masked != self.masked:
+            entries = {(path, inode(path)) for path in fresh.granted}
+            self.is_outdated = any(path in self.granted or "/." in str(path) for path, _ in entries - self._entries)
+            if entries != self._entries or fresh.masked != self.masked:
                 return False
             self._layout = layout
             self._versions = versions
