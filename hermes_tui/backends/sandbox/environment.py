@@ -30,6 +30,8 @@ _CACHES = {
     "IPYTHONDIR": "ipython",
     "JUPYTER_RUNTIME_DIR": "jupyter",
 }
+# Two programs ignore TMPDIR: zsh for its here-documents, and xcrun, which starts git and compilers on macOS.
+_TEMPORARY = {"TMPDIR": "", "XDG_RUNTIME_DIR": "", "TMPPREFIX": "zsh", "xcrun_db": "xcrun_db"}
 _FIXED = {
     "UV_LINK_MODE": "copy",  # A hard link cannot join the cache and the working folder.
     "npm_config_update_notifier": "false",  # With this check, even an offline command would ask for the registry.
@@ -56,7 +58,7 @@ def sandbox_environment(
     network |= {name.upper(): value for name, value in network.items()}
     # Git would now and then repack after a commit, and every old pack would have to be saved for a rollback.
     git = _git_settings(env, {"maintenance.auto": "false", "http.proxy": proxy})
-    temporary = dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR"), str(scratch))
+    temporary = {name: str(scratch / place) for name, place in _TEMPORARY.items()}
     return {**_FIXED, **kept, **caches, **network, **git, **temporary, "RES_OPTIONS": _RESOLVER}
 
 
