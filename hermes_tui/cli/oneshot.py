@@ -128,10 +128,21 @@ async def _run_side_command(agent: Agent, line: str, piped: str, printer: Printe
     return next((TurnEnded("failed", run.detail) for run in background.all if run.state != "done"), TurnEnded("done"))
 
 
+def _refuse_chat_command(agent: Agent, name: str) -> None:
+    """Refuse a command that only a chat can run, since the model would get it as text. A skill of that name runs."""
+    from hermes_tui.commands.table import reserved_names
+    from hermes_tui.runtime.features.skills import Skills
+
+    quick_names = {each.lower() for each in agent.config.settings.quick_commands}
+    if name in reserved_names() | quick_names and name not in agent.feature(Skills).library.skills:
+        raise HermesError(f"/{name} is a command of the chat. Pipe it to the line mode: echo /{name} | hermes --cli")
+
+
 async def _start_custom_command(agent: Agent, prompt: str, piped: str) -> bool:
     """Start the user's own command that the prompt names. Return False if it names none."""
     from hermes_tui.commands.custom.command import find_custom_command
 
+    _refuse_chat_command(agent, prompt.split()[0].removeprefix("/").lower())
     if not (command := find_custom_command(agent, prompt)):
         return False
     await command.run(agent, "".join(prompt.split(maxsplit=1)[1:]))
@@ -167,7 +178,7 @@ class Printer:
         elif isinstance(item, ToolResult) and item.status == "denied":
             why = item.view.summary.removeprefix("refused: ")
             why = "there is nobody to ask. --yolo allows it" if item.view.summary == NOBODY_TO_ASK else why
-            warn(f"refused {item.name} {item.view.title}: {why}.")
+            warn(f"refused {item.name} {item.view.title}: {why.removesuffix('.')}.")
 
     def line(self, fields: dict[str, object]) -> None:
         if self._as_json:

@@ -97,6 +97,19 @@ def test_bad_input_names_the_cause(server, hermes, arguments, message):
     assert done.returncode == 1 and message in done.stderr
 
 
+@pytest.mark.parametrize("prompt", ["/status", "/Cost now", "/disk"])
+def test_a_command_of_the_chat_is_refused_before_any_call(server, hermes, home, prompt):
+    server.write_config(home, quick_commands={"disk": {"type": "exec", "command": "df"}})
+    done = hermes("-z", prompt)
+    assert done.returncode == 1 and "| hermes --cli" in done.stderr
+    assert not server.requests
+
+
+def test_a_prompt_may_start_with_a_path(server, hermes):
+    server.add("It names hosts.")
+    assert hermes("-z", "/etc/hosts is for what?").stdout == "It names hosts.\n"
+
+
 def test_ctrl_c_keeps_the_text_so_far(server, folder):
     server.add(Reply(["So far", Hold(), " and more"]))
     command = [HERMES, "--json", "-z", "hi"]
