@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 from hermes_tui.commands.dispatch import submit
 from hermes_tui.commands.report import Report
 from hermes_tui.commands.results import Confirm, Draft, Open, Pick, Result
-from hermes_tui.commands.table import is_command
 from hermes_tui.config.load import load_config
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.events import Event, HistoryChanged
@@ -89,8 +88,7 @@ class LineChat(ABC):
 
     async def enter(self, text: str) -> None:
         """Run a line that is already on the screen, and show each of its results."""
-        session = self.agent.session
-        self.transcript.typed = not session.busy and not is_command(text) and not text.startswith("!")
+        self.transcript.typed = "" if self.agent.session.busy else text
         try:
             result = await self.perform(submit(self.agent, text, suspend=self.suspend))
             while result:
@@ -104,7 +102,7 @@ class LineChat(ABC):
             self.failed = True
             self.output.line(report_unexpected(error, "a command"), "bad")
         finally:
-            self.transcript.typed = False
+            self.transcript.typed = ""
 
     async def perform(self, work: Awaitable[Result]) -> Result:
         return await work

@@ -40,7 +40,7 @@ _STATUS = {"ok": "done", "error": "failed", "unknown": "result unknown"}
 class EventPrinter:
     def __init__(self, output: LineOutput) -> None:
         self._output = output
-        self.typed = False  # True if the next message is on the screen already, as the user typed it.
+        self.typed = ""  # This line is on the screen already, so a message with the same text is not printed.
         self._speaking = False
         self._thinking = False
         self._open_call = ""  # This call's line is waiting for its result.
@@ -92,9 +92,9 @@ class EventPrinter:
     def _item(self, item: Item) -> None:
         match item:
             case UserMessage(text, images):
-                if not self.typed:
+                if not self.typed or text.split() != self.typed.split():
                     self._output.line(f"> {text}", "title")
-                self.typed = False
+                self.typed = ""
                 for image in images:
                     self._output.line(f"Attached {image.name or 'an image'}.", "muted")
             case AssistantMessage(text):

@@ -22,6 +22,12 @@ def test_each_line_runs_in_turn_with_nobody_to_ask(server, folder, home):
     assert len(server.requests) == 3
 
 
+def test_a_command_that_sends_a_message_is_shown_once(server, folder):
+    server.add("Drafted.")
+    done = piped(folder, "/init  briefly\n")
+    assert "Drafted." in done.stdout and done.stdout.count("> /init") == 1
+
+
 def test_a_failure_shows_in_the_exit_status(server, folder):
     server.add(failure(400, "no such thing"))
     done = piped(folder, "one\n/quit\nnever sent\n")
