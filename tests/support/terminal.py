@@ -176,9 +176,16 @@ class Terminal:
             self._arrived.wait(0.02)
 
     def wait_for(self, text, timeout=45):
-        """Text, or a compiled pattern. Returns the screen."""
-        pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
-        return self.wait_until(lambda: pattern.search(self.screen), timeout, repr(text)).string
+        """Wait for text or a compiled pattern, and return the screen. Text is also found where a long row wraps."""
+
+        def find():
+            lines = self.lines
+            screen = "\n".join(lines)
+            unwrapped = "".join(line.ljust(self._screen.columns) for line in lines)
+            is_found = (text in screen or text in unwrapped) if isinstance(text, str) else text.search(screen)
+            return is_found and screen
+
+        return self.wait_until(find, timeout, repr(text))
 
     def wait_gone(self, text, timeout=45):
         self.wait_until(lambda: text not in self.screen, timeout, f"{text!r} to go")
