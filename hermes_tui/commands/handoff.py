@@ -1,4 +1,4 @@
-"""Moves a session to the home channel and back, and watches those that run elsewhere."""
+"""Moves a session to the home chat and back, and watches those that run elsewhere."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ def home_variable(platform: str) -> str:
 
 
 def home_chats(config: Config) -> list[Target]:
-    """Return each platform's home chat. The first is the home channel."""
+    """Return each platform's home chat. The first is the default one."""
     chats = [Target(name, config.env.get(home_variable(name), "").strip()) for name in entry_points("channels")]
     return sorted((each for each in chats if each.chat), key=lambda each: each.platform != config.settings.gateway.home)
 
@@ -41,7 +41,7 @@ def _resolve_name(config: Config, name: str) -> list[Target]:
     known = entry_points("channels")
     if name.lower() in ("home", "all"):
         if not (found := home_chats(config)):
-            raise HermesError("There is no home channel. Run `hermes setup gateway PLATFORM`, or /sethome in a chat.")
+            raise HermesError("There is no home chat. Run `hermes setup gateway PLATFORM`, or /sethome in a chat.")
         return found[:1] if platform == "home" else found
     if platform not in known:
         raise HermesError(f"{name!r} names no chat. Give home, all, PLATFORM or PLATFORM:CHAT with {', '.join(known)}.")

@@ -31,7 +31,7 @@ SECRET = "s3cr3t-0123456789abcdef"
 
 
 def test_targets_are_named_as_people_type_them(home):
-    with pytest.raises(HermesError, match="no home channel"):
+    with pytest.raises(HermesError, match="no home chat"):
         resolve(load_config(home))
     home.env.write_text("TELEGRAM_HOME_CHANNEL=a\nEMAIL_HOME_ADDRESS=x@example.com\n")
     home.config.write_text("gateway: {home: telegram}")
