@@ -85,7 +85,8 @@ class Channel(Protocol):
     """An adapter for one platform.
 
     Sending works without `listen`. A `HermesError` is shown and stored, so it must hold no token. An adapter may also
-    fit `InteractiveChannel` and `HistoryChannel`, and set `drops_repeats = True` if a key is never shown twice.
+    fit `InteractiveChannel`, `HistoryChannel` and `LateFailureChannel`, and set `drops_repeats = True` if a key is
+    never shown twice.
     """
 
     variables: ClassVar[Sequence[Variable]]  # The channel is on when the required ones are set.
@@ -137,6 +138,14 @@ class HistoryChannel(Protocol):
 
     async def has_sent(self, chat: str, piece: Piece, since: float) -> bool:
         """Return True if the chat has this piece from the bot, sent at this Unix time or later."""
+
+
+@runtime_checkable
+class LateFailureChannel(Protocol):
+    """A channel whose platform can accept a message, and report later that it was not delivered."""
+
+    def report_failures_to(self, record: Callable[[str, str], None]) -> None:
+        """Have `listen` call `record` with such a message's key and the reason, before it acknowledges the report."""
 
 
 def check_size(size: int) -> None:

@@ -7,6 +7,7 @@ import json
 import logging
 import mimetypes
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ RATE_LIMIT_WAITS = {4: 60, 80007: 60, 130429: 2, 131056: 6}
 TRANSIENT_ERRORS = (1, 2, 131000, 131016, 133004)
 BAD_LOGIN = (0, 190)
 MEDIA = ("image", "audio", "video", "document")
+KEY_FIELD = "biz_opaque_callback_data"  # Meta repeats this field of a message in its statuses.
 MAX_BODY = 3 * 2**20
 MAX_IMAGE = 5_000_000
 MAX_AUDIO = 16_000_000
@@ -44,6 +46,7 @@ class WhatsApp(HttpAdapter):
     limit = 4096
     interval = 0.05
     max_upload = 100_000_000
+    _record_failure: Callable[[str, str], None] | None = None
 
     @property
     def number(self) -> str:
@@ -59,7 +62,7 @@ class WhatsApp(HttpAdapter):
     def raise_for_error(self, response: ClientResponse, data: Json) -> None:
         error = data.get("error", {})
         code = error.get("code")
-        detail = error.get("error_data", {}).get("details") or error.get("message")
+        detail = _detail_of(error)
         if code in RATE_LIMIT_WAITS:
             raise RetryAfter(RATE_LIMIT_WAITS[code])
         if code in BAD_LOGIN:
@@ -73,6 +76,9 @@ class WhatsApp(HttpAdapter):
 
     def user_id(self, typed: str) -> str:
         return super().user_id(re.sub(r"[-+() ]", "", typed))
+
+    def report_failures_to(self, record: Callable[[str, str], None]) -> None:
+        self._record_failure = record
 
     async def listen(self, receive: Receive) -> None:
         routes = [web.get("/{path:.*}", self._verify), web.post("/{path:.*}", partial(self._handle_webhook, receive))]
@@ -92,11 +98,19 @@ class WhatsApp(HttpAdapter):
         for update in (change["value"] for entry in json.loads(body)["entry"] for change in entry.get("changes", ())):
             if update.get("metadata", {}).get("phone_number_id") != self.number:
                 continue  # The app's other numbers share its webhook.
-            for error in (error for status in update.get("statuses", ()) for error in status.get("errors", ())):
-                logger.warning("WhatsApp did not deliver a message: %s", self.safe(error))
+            for status in update.get("statuses", ()):
+                if status.get("status") == "failed":
+                    self._handle_failure(status)
             for event in update.get("messages", ()):
                 await self._handle_incoming(event, update.get("contacts", []), receive)
         return web.Response()
+
+    def _handle_failure(self, status: Json) -> None:
+        errors = status.get("errors") or [{}]
+        logger.warning("WhatsApp did not deliver a message: %s", self.safe(errors))
+        if self._record_failure and (key := status.get(KEY_FIELD)):
+            reason = self.safe(_detail_of(errors[0]) or "it gave no reason")
+            self._record_failure(key, f"WhatsApp did not deliver it: {reason}.")
 
     async def _handle_incoming(self, event: Json, contacts: list[Json], receive: Receive) -> None:
         if (kind := event["type"]) not in ("text", "location", "sticker", *MEDIA) or "group_id" in event:
@@ -123,7 +137,7 @@ class WhatsApp(HttpAdapter):
         return markup.to_markup(markdown)
 
     async def send(self, chat: str, piece: Piece) -> str:
-        return await self._post(chat, "text", {"body": piece.text, "preview_url": False})
+        return await self._post(chat, "text", {"body": piece.text, "preview_url": False}, piece.key)
 
     async def send_file(self, chat: str, path: Path, key: str) -> None:
         file = await self.upload(path)
@@ -135,16 +149,20 @@ class WhatsApp(HttpAdapter):
         form = file.form("file", {"messaging_product": "whatsapp", "type": file.media_type})
         stored = {"id": (await self.call("POST", f"{self.number}/media", data=form))["id"]}
         if file.media_type in ("image/jpeg", "image/png") and len(file.data) <= MAX_IMAGE:
-            await self._post(chat, "image", stored)
+            await self._post(chat, "image", stored, key)
         elif is_voice:
-            await self._post(chat, "audio", stored)
+            await self._post(chat, "audio", stored, key)
         else:
-            await self._post(chat, "document", stored | {"filename": file.name})
+            await self._post(chat, "document", stored | {"filename": file.name}, key)
 
-    async def _post(self, chat: str, kind: str, content: Json) -> str:
+    async def _post(self, chat: str, kind: str, content: Json, key: str) -> str:
         field = "recipient" if chat[:1].isalpha() else "to"  # The chat is an id such as US.123, or a number.
-        message = {"messaging_product": "whatsapp", field: chat, "type": kind, kind: content}
+        message = {"messaging_product": "whatsapp", field: chat, "type": kind, kind: content, KEY_FIELD: key}
         return str((await self.call("POST", f"{self.number}/messages", json=message))["messages"][0]["id"])
+
+
+def _detail_of(error: Json) -> object:
+    return error.get("error_data", {}).get("details") or error.get("message") or error.get("title")
 
 
 def _text_of(kind: str, content: Json) -> str:

@@ -18,7 +18,7 @@ from hermes_tui.config.targets import Target
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.masking import add_log_mask
 from hermes_tui.service import ports
-from hermes_tui.service.channel import Message, channel_class, configured_platforms, is_truthy
+from hermes_tui.service.channel import LateFailureChannel, Message, channel_class, configured_platforms, is_truthy
 from hermes_tui.service.gateway import attachments
 from hermes_tui.service.gateway.access import chat_key, is_allowed, is_owner
 from hermes_tui.service.gateway.chat_agent import folder_of
@@ -144,7 +144,10 @@ class Gateway:
                 self.sender.call_in_order(Target(platform, ""), partial(channel.set_menu, public_menu()))
 
     async def _listen(self, platform: str) -> None:
-        await self.sender.channel(platform).listen(partial(self.receive, platform))
+        channel = self.sender.channel(platform)
+        if isinstance(channel, LateFailureChannel):
+            channel.report_failures_to(partial(self.sender.record_late_failure, platform))
+        await channel.listen(partial(self.receive, platform))
 
     async def _watch(self, parts: list[str]) -> None:
         """Poll for what other processes do: queue a delivery, hand a session over, or change a setting."""

@@ -112,6 +112,12 @@ class Sender:
             self._start_draining(Target(*row))
         return bool(self._draining)
 
+    def record_late_failure(self, platform: str, key: str, problem: str) -> None:
+        """Mark as failed the delivery that the piece or file with this key belongs to."""
+        for delivery in outbox.select(self._database, "platform = ? AND status != 'failed'", [platform]):
+            if key.startswith(_idempotency_key(delivery)):
+                self._finish(delivery, delivery.attempts, self._database.mask(problem))
+
     async def update_draft(self, target: Target, key: str, so_far: Callable[[], str]) -> None:
         """Update the message that a reply streams into."""
 
@@ -187,13 +193,11 @@ class Sender:
             self._draining.discard(target)
 
     async def _attempt(self, delivery: Delivery) -> None:
-        status = "sent"
-        problem = ""
+        problem = None
         attempts = delivery.attempts + 1
         try:
             await self._send(delivery)
         except Exception as error:
-            status = "failed"
             problem = self._service.explain(error)
             retry_after = error.seconds if isinstance(error, RetryAfter) else None
             if retry_after is not None or not (isinstance(error, Refused) or attempts >= MAX_ATTEMPTS):
@@ -202,10 +206,20 @@ class Sender:
                 )
                 outbox.update(self._database, delivery.id, attempts=attempts, error=problem, due=time.time() + pause)
                 return
+        if not self._has_failed(delivery):
+            self._finish(delivery, attempts, problem)
+
+    def _has_failed(self, delivery: Delivery) -> bool:
+        """Return True if the platform has reported a failure while the delivery was still being sent."""
+        return bool(outbox.select(self._database, "id = ? AND status = 'failed'", [delivery.id]))
+
+    def _finish(self, delivery: Delivery, attempts: int, problem: str | None) -> None:
+        status = "sent" if problem is None else "failed"
+        if problem is not None:
             self._service.say(f"Could not send to {delivery.target}: {problem}")
         # The text is not kept here, so that deleting its session deletes it.
         emptied = {"text": "", "file": "", "buttons": "[]"}
-        outbox.update(self._database, delivery.id, status=status, attempts=attempts, error=problem, **emptied)
+        outbox.update(self._database, delivery.id, status=status, attempts=attempts, error=problem or "", **emptied)
         outbox.discard(delivery.file)
 
     async def _send(self, delivery: Delivery) -> None:
@@ -218,6 +232,8 @@ class Sender:
         if delivery.file:
             parts.append(Path(delivery.file))
         for done, part in enumerate(parts[delivery.done :], delivery.done + 1):
+            if self._has_failed(delivery):
+                return
             if isinstance(part, Path):
                 step = partial(self._send_file, delivery, part)
             else:

@@ -1,3 +1,4 @@
+import asyncio
 import hmac
 import json
 
@@ -27,6 +28,8 @@ class WhatsApp(StandIn):
         self.port = reserved_port()
         self.ready = True
         self.hook = f"http://127.0.0.1:{self.port}/whatsapp"
+        self.accepted = []  # the body of each message
+        self.fails_at_once = False  # the failure's webhook overtakes the answer to the send
 
     @property
     def env(self):
@@ -46,6 +49,18 @@ class WhatsApp(StandIn):
         body = self.body(text, **options)
         self.push(self.hook, body, signed(body))
 
+    async def report(self, message, status):
+        """Posts the status of an accepted message, and waits until the webhook has taken it."""
+        event = {"id": "wamid.1", "status": status, "recipient_id": message["to"]}
+        event |= {name: message[name] for name in message.keys() & {"biz_opaque_callback_data"}}
+        if status == "failed":
+            details = {"details": "More than 24 hours have passed since the customer last replied."}
+            event["errors"] = [{"code": 131047, "message": "Re-engagement message", "error_data": details}]
+        value = {"metadata": {"phone_number_id": "11"}, "statuses": [event]}
+        body = json.dumps({"entry": [{"changes": [{"field": "messages", "value": value}]}]})
+        self.push(self.hook, body, signed(body))
+        await asyncio.gather(*self.waiting)
+
     async def handle(self, request):
         if request.headers["Authorization"] != f"Bearer {TOKEN}":
             return error(190, f"Malformed access token {request.headers['Authorization']}", 401)
@@ -63,6 +78,9 @@ class WhatsApp(StandIn):
         content = body[body["type"]]
         if chat == MISSING or len(content.get("body", "")) > 4096:
             return error(100, "Invalid parameter")
+        self.accepted.append(body)
+        if self.fails_at_once:
+            await self.report(body, "failed")
         if body["type"] != "text":
             self.files.append((content.get("filename"), self.blobs[content["id"]]))
             self.kinds.append(body["type"])
