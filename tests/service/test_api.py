@@ -129,6 +129,56 @@ async def test_json_streams_with_no_words_before_it(api, model):
     assert "JSON" in model.requests[0]["messages"][0]["content"]
 
 
+def json_schema(schema):
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+
+
+COUNT = json_schema({"properties": {"n": {"$ref": "#/$defs/n"}}, "$defs": {"n": {"type": "integer"}}})
+
+
+@pytest.mark.parametrize(
+    ("form", "answer", "cause"),
+    [
+        ({"type": "json_object"}, "Here you are.", "is not JSON"),
+        ({"type": "json_object"}, '{"n": NaN}', "is not JSON"),
+        ({"type": "json_object"}, "[1]", "is not of type 'object'"),
+        (COUNT, '{"n": "two"}', "$.n: 'two' is not of type 'integer'"),
+    ],
+)
+async def test_an_answer_that_does_not_fit_the_format_is_an_error(api, model, form, answer, cause):
+    model.add(answer, answer)
+    with pytest.raises(openai.InternalServerError) as caught:
+        await api.complete(response_format=form)
+    assert (caught.value.status_code, caught.value.code) == (502, "invalid_answer")
+    assert cause in caught.value.body["message"]
+    with pytest.raises(openai.APIError, match="response_format"):
+        async for chunk in await api.complete(stream=True, response_format=form):
+            assert not chunk.choices[0].delta.content
+    assert len(model.requests) == 2
+
+
+async def test_json_is_taken_out_of_a_fence_and_its_session_goes_on(api, model):
+    model.add('```json\n{"n": 2}\n```', '```\n{"n": 3}\n```\n')
+    first = await text_of(await api.complete(stream=True, response_format=COUNT))
+    done = await api.complete(user("Hi"), {"role": "assistant", "content": first}, user("More"), response_format=COUNT)
+    assert (first, done.choices[0].message.content) == ('{"n": 2}', '{"n": 3}')
+    assert len(api.sessions()) == 1
+
+
+@pytest.mark.parametrize("form", [{"type": "xml"}, {"type": "json_schema"}, json_schema({"type": "int"})])
+async def test_a_faulty_format_is_refused_before_the_turn(api, model, form):
+    with pytest.raises(openai.BadRequestError, match="response_format"):
+        await api.complete(response_format=form)
+    assert not model.requests
+
+
+async def test_a_schema_reads_nothing_outside_itself(api, model, tmp_path):
+    (other := tmp_path / "other.json").write_text("{}")
+    model.add("{}")
+    with pytest.raises(openai.BadRequestError, match="outside"):
+        await api.complete(response_format=json_schema({"$ref": other.as_uri()}))
+
+
 async def test_the_same_history_goes_on_in_its_session_and_another_does_not(api, model):
     model.add(Reply(calls=[call("todo")]), "One.", "Two.", "Other.")
     first = [user("Hi"), {"role": "assistant", "content": await text_of(await api.complete(stream=True))}]

@@ -13,6 +13,7 @@ from hermes_tui.core.items import AssistantMessage, Entry, Json, TurnEnded
 from hermes_tui.runtime.api import Conversation, Reply, Turn
 from hermes_tui.service.api.messages import ChatMessage, ChatRequest, fingerprint, to_log_items
 from hermes_tui.service.api.middleware import SESSION_HEADER, ApiError, parse_body
+from hermes_tui.service.api.response_format import ResponseFormat, without_fence
 from hermes_tui.service.api.turns import (
     EventStream,
     TurnManager,
@@ -24,8 +25,10 @@ from hermes_tui.service.api.turns import (
 from hermes_tui.service.image_links import events_without_images, without_images
 from hermes_tui.store.lease import find_holder
 from hermes_tui.store.sessions import select
+from hermes_tui.util.text import cut_middle
 
 MAX_REMEMBERED = 1000
+MAX_FAULT = 500  # The description of a fault can quote the whole answer.
 RETRY_NOTICE = "\n\n[The reply broke off here, and starts again.]\n\n"
 
 
@@ -63,6 +66,8 @@ class CompletionRoutes:
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         body = await parse_body(request, ChatRequest)
+        if form := body.json_format:
+            form.check_schema()
         *earlier, last = body.conversation
         message = last.to_user_message()
         session = request.headers.get(SESSION_HEADER)
@@ -83,13 +88,28 @@ class CompletionRoutes:
                 else:
                     await turn.wait()
         # The end goes out only now that the session is free, since the next request may follow it at once.
-        text = chunks.text if chunks else turn.reply.text if _wants_json(body) else without_images(turn.reply.text)
+        if form:
+            text = without_fence(turn.reply.text)
+        elif chunks:
+            text = chunks.text
+        else:
+            text = without_images(turn.reply.text)
         if turn.reply.outcome in ("done", "limit"):
             answer = ChatMessage(role="assistant", content=text)
             self._sessions[fingerprint(body.instructions, [*earlier, last, answer])] = chat.id, chat.agent.log.info.leaf
             if len(self._sessions) > MAX_REMEMBERED:
                 del self._sessions[next(iter(self._sessions))]
-        return await chunks.end(turn.reply, chat) if chunks else _completion_response(head, text, turn.reply, chat)
+        try:
+            reason = _finish_reason(turn.reply, chat)
+            if form and reason == "stop":  # Any other reason already says that the answer is not whole.
+                _check_answer(form, text, chat)
+        except ApiError as failure:
+            if not chunks:
+                raise
+            return await chunks.fail(failure)
+        if chunks:
+            return await chunks.end(text, reason, turn.reply)
+        return _completion_response(head, text, reason, turn.reply, chat)
 
     def _find_session(self, earlier: bytes) -> str | None:
         """Return the session with this history, unless it has been continued elsewhere or is open there."""
@@ -99,9 +119,10 @@ class CompletionRoutes:
         return session if is_as_left and not find_holder(service.home, session) else None
 
 
-def _wants_json(body: ChatRequest) -> bool:
-    """Return True if the client asked for JSON, which is sent as the model wrote it, with no text before it."""
-    return bool((body.response_format or {}).get("type", "text") != "text")
+def _check_answer(form: ResponseFormat, answer: str, chat: Conversation) -> None:
+    if fault := cut_middle(chat.agent.gate.mask(form.find_fault(answer)), MAX_FAULT):
+        message = f"The model's answer does not fit response_format. {fault}."
+        raise ApiError(502, "invalid_answer", message, headers={SESSION_HEADER: chat.id})
 
 
 def _finish_reason(reply: Reply, chat: Conversation) -> str:
@@ -115,9 +136,9 @@ def _finish_reason(reply: Reply, chat: Conversation) -> str:
     raise ApiError(status, f"turn_{reply.outcome}", chat.agent.gate.mask(detail), headers={SESSION_HEADER: chat.id})
 
 
-def _completion_response(head: Json, text: str, reply: Reply, chat: Conversation) -> web.Response:
+def _completion_response(head: Json, text: str, reason: str, reply: Reply, chat: Conversation) -> web.Response:
     message = {"role": "assistant", "content": text, "refusal": None}
-    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(reply, chat)}
+    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
     body = head | {"object": "chat.completion", "choices": [choice], "usage": usage_json(reply)}
     return web.json_response(body, headers={SESSION_HEADER: chat.id})
 
@@ -129,7 +150,7 @@ class ChunkWriter:
         self._stream = stream
         self._head = head | {"object": "chat.completion.chunk"}
         self._with_usage = body.stream_options and body.stream_options.include_usage
-        self._live = not _wants_json(body)
+        self._live = not body.json_format
         self._sent: list[str] = []
         self._gap = ""  # This separator is sent before the next text.
         self._in_message = False
@@ -148,18 +169,18 @@ class ChunkWriter:
                 await self._send_chunk({"reasoning_content": event.text})
             elif self._live:
                 await self._send_text(event)
-        if not self._live:
-            await self._send_text(TextDelta(turn.reply.text))
 
-    async def end(self, reply: Reply, chat: Conversation) -> EventStream:
-        try:
-            await self._send_chunk({}, _finish_reason(reply, chat))
-        except ApiError as failure:
-            await self._stream.send(failure.body)
-        else:
-            if self._with_usage:
-                await self._stream.send(self._head | {"choices": [], "usage": usage_json(reply)})
-            await self._stream.send("[DONE]")
+    async def end(self, answer: str, reason: str, reply: Reply) -> EventStream:
+        if not self._live:
+            await self._send_chunk({"content": answer})
+        await self._send_chunk({}, reason)
+        if self._with_usage:
+            await self._stream.send(self._head | {"choices": [], "usage": usage_json(reply)})
+        await self._stream.send("[DONE]")
+        return self._stream
+
+    async def fail(self, failure: ApiError) -> EventStream:
+        await self._stream.send(failure.body)
         return self._stream
 
     async def _send_text(self, event: Event) -> None:

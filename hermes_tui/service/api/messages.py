@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from hermes_tui.core.errors import HermesError
-from hermes_tui.core.items import AssistantMessage, Json, UserMessage
+from hermes_tui.core.items import AssistantMessage, UserMessage
 from hermes_tui.runtime.mentions.compose import MAX_IMAGES
+from hermes_tui.service.api.response_format import ResponseFormat
 from hermes_tui.service.base64_images import decode_image
 
 MAX_MESSAGES = 10_000
@@ -71,15 +72,18 @@ class ChatRequest(BaseModel):
     stream_options: StreamOptions | None = None
     n: Literal[1] | None = 1
     tool_choice: Literal["auto", "none"] | None = None
-    response_format: dict[str, Any] | None = None
+    response_format: ResponseFormat | None = None
+
+    @property
+    def json_format(self) -> ResponseFormat | None:
+        """The format, if the client asked for JSON. That is sent with no text before it, and with its images."""
+        return self.response_format if self.response_format and self.response_format.type != "text" else None
 
     @property
     def instructions(self) -> str:
         texts = [message.text for message in self.messages if message.role in ("system", "developer")]
-        form: Json = self.response_format or {}
-        if form.get("type", "text") != "text":
-            shape = f" It must fit: {json.dumps(form['json_schema'])}" if "json_schema" in form else ""
-            texts.append(f"Give your final answer as one JSON object, with no fence or words around it.{shape}")
+        if self.json_format:
+            texts.append(self.json_format.instruction)
         return "\n\n".join(texts).strip()
 
     @property
