@@ -13,6 +13,7 @@ from mcp.client.oauth import OAuthError, OAuthSteps, PreRegistrationRequiredErro
 
 from hermes_tui.config.edit import set_setting
 from hermes_tui.core.errors import HermesError
+from hermes_tui.mcp_client.login_stamp import renew_stamp, stamp_path
 from hermes_tui.mcp_client.oauth import (
     authenticator,
     challenge_path,
@@ -77,6 +78,7 @@ async def logging_in(server: McpConnection) -> AsyncIterator[McpLogin]:
             redirect = await asyncio.wait_for(login.redirect, WAIT_S)
         await auth.finish_authorization(redirect, session_id=session)
         challenge_path(server).unlink(missing_ok=True)
+        await asyncio.to_thread(renew_stamp, server.config.home, server.name)
 
 
 async def log_out(server: McpConnection) -> None:
@@ -84,6 +86,7 @@ async def log_out(server: McpConnection) -> None:
     if uses_oauth(server):
         with _plain_errors(server):
             await (await asyncio.to_thread(authenticator, server)).delete_tokens()
+        stamp_path(server.config.home, server.name).unlink(missing_ok=True)
         challenge_path(server).unlink(missing_ok=True)
 
 

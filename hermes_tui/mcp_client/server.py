@@ -6,14 +6,16 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from hermes_tui.config.load import Config
+from hermes_tui.config.load import Config, load_config
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.protocols import Model, ToolHost
 from hermes_tui.mcp_client.listing import ListedTool, ServerListing, is_wanted, read_listing, write_listing
+from hermes_tui.mcp_client.login_stamp import read_stamp
 from hermes_tui.mcp_client.state import McpFailure, State
 from hermes_tui.util.deadline import finishes_within
 from hermes_tui.util.text import one_line, strip_escapes
@@ -56,6 +58,7 @@ class McpConnection:
         self._client: Client | None = None
         self.refused = ""  # This tells waiting calls why this end cut the connection off.
         self._connected_at: float | None = None
+        self._login = b""  # This is the stamp of the login that the last connection began with.
         self._owner: asyncio.Task[None] | None = None
         self._wanted = asyncio.Event()
         self._settled = asyncio.Event()
@@ -81,6 +84,22 @@ class McpConnection:
         if not self._client:
             raise HermesError(f"The MCP server {self.name} is not available. {self.problem}".strip())
         return self._client
+
+    async def take_up_new_login(self) -> bool:
+        """Connect again if there has been a login since the last try, and return True if so. No call is cut off."""
+        if not self.settings.url or self.state == "idle" or self._login == read_stamp(self.config.home, self.name):
+            return False
+        oauth = self.settings.oauth
+        if oauth.client_id and not oauth.issuer:  # A registered client's first login saves its issuer.
+            with suppress(HermesError, KeyError):
+                saved = (await asyncio.to_thread(load_config, self.config.home)).settings.mcp_servers[self.name]
+                if (saved.url, saved.oauth.client_id) == (self.settings.url, oauth.client_id):
+                    oauth.issuer = saved.oauth.issuer
+        if self._deadlines:
+            return False
+        await self.close()
+        self.start()
+        return True
 
     async def request(self, send: Callable[[Client], Awaitable[T]], *, again: bool = True) -> T:
         """Send a request and return its answer.
@@ -197,6 +216,7 @@ class McpConnection:
         self.state = "connecting"
         self._connected_at = None
         self.refused = ""
+        self._login = read_stamp(self.config.home, self.name)
         self.on_change()
         try:
             connection = await asyncio.to_thread(import_module, "hermes_tui.mcp_client.connection")

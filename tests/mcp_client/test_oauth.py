@@ -11,7 +11,7 @@ from hermes_tui.mcp_client.calls import call_tool
 from hermes_tui.mcp_client.login import log_out, logging_in
 from hermes_tui.mcp_client.oauth import KEY_FILE
 from hermes_tui.runtime.features.mcp import Mcp
-from tests.support.agent import HERMES, running, until
+from tests.support.agent import HERMES, running, titled, turn, until
 from tests.support.mcp_servers import Guarded, browse, configure, opened, serving
 from tests.support.model_server import ModelServer
 from tests.support.ports import reserved_port
@@ -107,3 +107,25 @@ async def test_logging_in_from_the_chat(home, folder, issuer):
             await run_command(agent, f"/mcp login s {await browse(first, reaches_hermes=False)}")
             await until(lambda: agent.feature(Mcp).servers["s"].state == "ready")
             assert "mcp_s_add" in agent.gate.tools
+
+
+@pytest.mark.parametrize("is_registered", [False, True])
+async def test_a_running_chat_takes_up_a_login_from_elsewhere(home, folder, issuer, monkeypatch, is_registered):
+    monkeypatch.setattr("hermes_tui.runtime.features.mcp.FIRST_WAIT_S", 60)
+    oauth = {"client_id": "own", "client_secret": "own-secret", "redirect_port": reserved_port()}
+    with ModelServer() as model:
+        model.script = titled("One.", "Two.", "Three.")
+        model.write_config(home, mcp_servers={"s": {"url": issuer.url, "oauth": oauth if is_registered else {}}})
+        async with running(home, folder, interactive=True) as agent:
+            server = agent.feature(Mcp).servers["s"]
+            await until(lambda: server.state == "needs login")
+            await turn(agent, "Before.")
+            assert len(server.log) == len(set(server.log))  # it has not tried again
+            async with opened(home) as elsewhere:
+                await log_in(elsewhere)
+            await turn(agent, "After.")
+            assert server.state == "ready" and "mcp_s_add" in agent.gate.tools
+            client = await server.ready()
+            issuer.access.clear()
+            await turn(agent, "Later.")
+            assert await server.ready() is client and await adds(server)

@@ -102,6 +102,7 @@ class Mcp(Feature):
 
     async def before_request(self) -> None:
         await self._follow_project()
+        await self._follow_logins()
         if not self._has_waited:
             self._has_waited = True
             if unknown := [server for server in self.servers.values() if not server.listing.fresh]:
@@ -120,6 +121,13 @@ class Mcp(Feature):
         for note in self.project_notes:
             if note not in notes:
                 self.agent.warn(note)
+
+    async def _follow_logins(self) -> None:
+        """Reconnect the servers that `hermes mcp login` or another chat has logged in to."""
+        for server in list(self.servers.values()):
+            if await server.take_up_new_login():
+                with suppress(HermesError, TimeoutError):  # The server's state shows what went wrong.
+                    await asyncio.wait_for(server.ready(), FIRST_WAIT_S)
 
     async def after_compaction(self) -> None:
         self._send_instructions()
