@@ -23,7 +23,7 @@ from hermes_tui.store import outbox
 from hermes_tui.store.database import Database
 from hermes_tui.store.ledger import read_breakdown
 from tests.support.agent import items, running, titled, turn, until
-from tests.support.cron import history, hurry, jobs_of, make, statuses, tick
+from tests.support.cron import history, hurry, jobs_of, make, statuses, tick, write
 from tests.support.gateway import OWNED, serving
 from tests.support.model_server import Hold, ModelServer, Reply, call, failure
 from tests.support.site import Site
@@ -237,6 +237,14 @@ async def test_a_job_in_a_yolo_app_has_its_own_policy_and_outlasts_the_session(h
         await until(lambda: any("The job Nightly was blocked." in each.text for each in items(agent, Notice)))
     assert (folder.parent / "chat").exists() and not (folder.parent / "job").exists()
     assert len(jobs_of(home)) == 1 and "Refused: write_file" in history(home)[0].detail
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+async def test_an_idle_app_notices_a_job_written_by_hand(home, folder, server):
+    async with running(home, folder, interactive=True) as agent:
+        await until(lambda: agent.feature(cron.Cron)._file_watcher)
+        write(home, {"schedule": "every 1h", "prompt": "Report."})
+        await until(lambda: "next_run_at" in (home.path / "cron/jobs.json").read_text())
 
 
 async def test_the_tool_asks_for_every_change(home, folder, server):

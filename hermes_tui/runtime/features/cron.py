@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,7 @@ from hermes_tui.runtime.features.base import Feature
 
 if TYPE_CHECKING:
     from hermes_tui.config.home import Home
+    from hermes_tui.cron.file_watcher import FileWatcher
     from hermes_tui.cron.results import RunOutcome
     from hermes_tui.runtime.agent import Agent
 
@@ -29,9 +32,10 @@ async def try_job(home: Home, job_id: str) -> RunOutcome:
 
 
 class Cron(Feature):
-    """Starts the scheduler once there is a jobs.json. Until then it only listens for a wake-up."""
+    """Starts the scheduler once there is a jobs.json. Until then it only listens for a wake-up, and for that file."""
 
     _wakeup_listener: WakeupListener | None = None
+    _file_watcher: FileWatcher | None = None
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -43,9 +47,11 @@ class Cron(Feature):
             except HermesError as error:
                 agent.warnings.append(str(error))
             self._check_jobs()
+            if sys.platform == "linux":
+                agent.in_background(self._watch_file())
 
     def handle_event(self, event: Event) -> None:
-        if isinstance(event, Entry) and isinstance(event.item, TurnEnded):  # Editing jobs.json sends no wake-up.
+        if isinstance(event, Entry) and isinstance(event.item, TurnEnded):  # The file may not be watched.
             self._check_jobs()
 
     async def reconfigure(self) -> None:
@@ -55,6 +61,19 @@ class Cron(Feature):
         if listener := self._wakeup_listener:
             self._wakeup_listener = None
             listener.close()
+        if watcher := self._file_watcher:
+            self._file_watcher = None
+            watcher.close()
+
+    async def _watch_file(self) -> None:
+        """Notice edits of jobs.json by hand, which send no wake-up."""
+        await asyncio.sleep(START_AFTER_S)
+        module = await asyncio.to_thread(import_module, "hermes_tui.cron.file_watcher")
+        if self._wakeup_listener:
+            with suppress(OSError):
+                path = self.agent.config.home.folder("cron") / "jobs.json"
+                self._file_watcher = module.FileWatcher(path, self._check_jobs)
+            self._check_jobs()  # The file may have been saved before it was watched.
 
     def _check_jobs(self) -> None:
         self._wake.set()
