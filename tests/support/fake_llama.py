@@ -20,6 +20,10 @@ def serve(model, port, window, key):
         print("load\\n0.01 E error loading model: unknown model architecture: 'x'\\nexiting due to error", flush=True)
         os._exit(1)
 
+    if (projector := os.environ.get("LLAMA_ARG_MMPROJ")) and open(projector, "rb").read() == b"GGUFbroken":
+        print("error: mismatch between text model and mmproj", flush=True)
+        os._exit(1)
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             caps = {"supports_tools": mood != b"toolless"}

@@ -32,6 +32,8 @@ def main() -> None:
     params.cache_ram_mib = int(os.environ["LLAMA_ARG_CACHE_RAM"])
     if threads := os.environ.get("LLAMA_ARG_THREADS"):
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(threads)
+    if projector := os.environ.get("LLAMA_ARG_MMPROJ"):
+        params.mmproj.path = projector
     params.ui = False
     _server = xllamacpp.Server(params)  # The server runs in its own threads for as long as this reference is held.
     signal.pause()

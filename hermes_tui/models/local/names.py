@@ -12,6 +12,7 @@ from hermes_tui.util.paths import expand_user
 
 DEFAULT_MODEL = "unsloth/Qwen3.5-4B-GGUF:Q4_K_M"
 PREFERRED_QUANTS = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0")
+PROJECTOR_PRECISIONS = ("F16", "BF16", "Q8_0", "F32")  # These are in order of preference.
 
 _SITE = re.compile(r"(?:https?://)?(?:huggingface\.co|hf\.co)/([^?#]*).*", re.IGNORECASE)
 _HUB_NAME = re.compile(
@@ -75,6 +76,15 @@ def pick_files(name: HubName, paths: Iterable[str]) -> list[str]:
         choices = ", ".join(models[:8]) + (", …" if len(models) > 8 else "")
         raise HermesError(f"{name.repo} has no {wanted}. Name one of its files as {name.repo}/FILE: {choices}")
     return _shards(found[0])
+
+
+def pick_projector(paths: Iterable[str]) -> str | None:
+    """Return the image projector among the files, or None if there are several that differ in more than precision."""
+    found = sorted(path for path in paths if re.search(r"mmproj.*\.gguf$", path, re.IGNORECASE) and _stays_inside(path))
+    precision = re.compile(rf"[-_.](?:{'|'.join(PROJECTOR_PRECISIONS)})(?=[-.])", re.IGNORECASE)
+    if len({precision.sub("", path) for path in found}) != 1:
+        return None
+    return next((path for each in PROJECTOR_PRECISIONS for path in found if _has_quant(path, each)), found[0])
 
 
 def _existing(name: str) -> Path | None:

@@ -67,18 +67,29 @@ class LocalServer:
         engine = await self._engine(sink)
         await fetch_weights(self._config, weights, sink.emit)
         sink.emit(Activity(f"Loading {weights.path.name}"))
+        try:
+            return await self._load(engine, weights.path, weights.projector, sink)
+        except ModelError:
+            if not (weights.projector and self.child) or self.child.running:
+                raise
+            problem = f"llama.cpp could not load {weights.projector.name}: {self.child.cause()}."
+        await self.close()
+        served = await self._load(engine, weights.path, None, sink)
+        sink.record(Notice(f"{problem} The model takes text only.", "warning"))
+        return served
+
+    async def _load(self, engine: list[str], model: Path, projector: Path | None, sink: Sink) -> RunningServer:
         port = _free_port()
         key = secrets.token_hex(24)
         settings = self._config.settings.model
         window = (settings.context_length if settings.provider.lower() == "local" else None) or DEFAULT_WINDOW
-        command = [*engine, "--model", str(weights.path), "--host", "127.0.0.1", "--port", str(port)]
+        command = [*engine, "--model", str(model), "--host", "127.0.0.1", "--port", str(port)]
         command += ["--ctx-size", str(window), "--parallel", "1", "--jinja"]
-        self.child = ChildProcess(
-            command, self._environment(key), self._config.home.folder("logs") / "llama-server.log"
-        )
-        props = await _wait_until_loaded(self.child, port, key, weights.path)
+        env = self._environment(key) | ({"LLAMA_ARG_MMPROJ": str(projector)} if projector else {})
+        self.child = ChildProcess(command, env, self._config.home.folder("logs") / "llama-server.log")
+        props = await _wait_until_loaded(self.child, port, key, model)
         if props.get("chat_template_caps", {}).get("supports_tools") is False:
-            text = f"{weights.path.name} has no tool support in its chat template, so it can talk but not act."
+            text = f"{model.name} has no tool support in its chat template, so it can talk but not act."
             sink.record(Notice(f"{text} Choose another model to use tools.", "warning"))
         # The server lowers the window to the one that the model was trained for.
         window = props.get("default_generation_settings", {}).get("n_ctx") or window

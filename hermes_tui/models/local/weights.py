@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,13 +13,14 @@ from hermes_tui.config.load import Config
 from hermes_tui.core.errors import HermesError
 from hermes_tui.core.events import Activity
 from hermes_tui.models.local.download import HubFile, download, hub_client, list_files, partial_path
-from hermes_tui.models.local.names import models_among, parse_name, pick_files
+from hermes_tui.models.local.names import models_among, parse_name, pick_files, pick_projector
 
 
 @dataclass(slots=True)
 class Weights:
     path: Path  # llama.cpp opens this file, which may be the first of several shards.
     missing: dict[Path, HubFile] = field(default_factory=dict)
+    projector: Path | None = None  # The model needs this file to see images.
 
     @property
     def bytes_to_fetch(self) -> int:
@@ -31,15 +32,29 @@ async def find_weights(config: Config, name: str) -> Weights:
     """Return the model's path and its missing files. A model that is already here is found without the network."""
     source = parse_name(name)
     if isinstance(source, Path):
-        return Weights(source)
+        beside = [path.name for path in source.parent.glob("*.gguf")]
+        is_alone = models_among(beside) == [source.name]  # Otherwise a projector there may be another model's.
+        return Weights(source, projector=_projector(config, source.parent, beside) if is_alone else None)
     folder = config.home.folder("models") / source.repo.lower()  # Hugging Face ignores case.
     with suppress(HermesError):
         here = [str(path.relative_to(folder)) for path in folder.rglob("*")]
-        return Weights(folder / pick_files(source, here)[0])
+        return Weights(folder / pick_files(source, here)[0], projector=_projector(config, folder, here))
     async with await asyncio.to_thread(hub_client, config.env) as client:
         files = await list_files(client, source.repo)
-    shards = {folder / path: files[path] for path in pick_files(source, files)}
-    return Weights(next(iter(shards)), {target: file for target, file in shards.items() if not target.exists()})
+    shards = [folder / path for path in pick_files(source, files)]
+    projector = _projector(config, folder, files)
+    # The projector comes first, because the hub is not asked again once the model is here.
+    wanted = [projector, *shards] if projector else shards
+    targets = {folder / path: file for path, file in files.items()}
+    return Weights(shards[0], {target: targets[target] for target in wanted if not target.exists()}, projector)
+
+
+def _projector(config: Config, folder: Path, paths: Iterable[str]) -> Path | None:
+    """Return the projector among the files, unless llama.cpp's own variables name another or ask for none."""
+    is_off = config.env.get("LLAMA_ARG_MMPROJ_AUTO", "").lower() in ("0", "false", "off", "disabled")
+    if is_off or config.env.get("LLAMA_ARG_MMPROJ") or not (found := pick_projector(paths)):
+        return None
+    return folder / found
 
 
 async def fetch_weights(config: Config, weights: Weights, report: Callable[[Activity], None]) -> None:

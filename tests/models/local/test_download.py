@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import random
 import shutil
 from types import SimpleNamespace
@@ -36,6 +37,11 @@ def kept(home):
     return sorted(path.name for path in (home.path / "models").rglob("*") if path.is_file())
 
 
+def offer(hub, names):
+    hub.files |= dict.fromkeys(names, b"GGUF")
+    hub.digests |= dict.fromkeys(names, hashlib.sha256(b"GGUF").hexdigest())
+
+
 def shares(events):
     return [event.share for event in events if isinstance(event, download.Downloading)]
 
@@ -47,6 +53,29 @@ async def test_downloads_with_progress_and_then_needs_no_network(home, hub):
     assert shares(events) == sorted(shares(events)) and shares(events)[0] == 0 and shares(events)[-1] == 1
     hub.__exit__()
     assert await fetch(home, f"{REPO.upper()}:q4_k_m") == path
+    assert kept(home) == ["t-Q4_K_M.gguf"]
+
+
+async def test_fetches_one_projector_before_the_model_and_finds_it_offline(home, hub):
+    offer(hub, [f"mmproj-{kind}.gguf" for kind in ("BF16", "F16", "F32")])
+    assert [path.name for path in (await find_weights(load_config(home), REPO)).missing] == [
+        "mmproj-F16.gguf",
+        "t-Q4_K_M.gguf",
+    ]
+    path = await fetch(home)
+    hub.__exit__()
+    weights = await find_weights(load_config(home), REPO)
+    assert (weights.path, weights.projector) == (path, path.with_name("mmproj-F16.gguf"))
+
+
+@pytest.mark.parametrize(
+    ("projectors", "env"),
+    [(["mmproj-2b-f16.gguf", "mmproj-7b-f16.gguf"], ""), (["mmproj-F16.gguf"], "LLAMA_ARG_MMPROJ_AUTO=0")],
+)
+async def test_fetches_no_projector_that_is_in_doubt_or_unwanted(home, hub, projectors, env):
+    offer(hub, projectors)
+    home.env.write_text(env)
+    await fetch(home)
     assert kept(home) == ["t-Q4_K_M.gguf"]
 
 

@@ -162,3 +162,30 @@ async def test_a_failed_install_says_why_and_leaves_nothing(home, tmp_path, monk
     with pytest.raises(HermesError, match="Could not find a version"):
         await engine.install_engine(home)
     assert list((home.path / "engines").iterdir()) == []
+
+
+def projector_seen(server):
+    return json.loads(Path(f"{server.name}.seen").read_text())["env"].get("LLAMA_ARG_MMPROJ")
+
+
+async def test_loads_the_projector_beside_a_folders_only_model(on_path, local, tmp_path):
+    (projector := tmp_path / "mmproj-F16.gguf").write_bytes(b"GGUF")
+    await (alone := local()).start(Collector())
+    assert projector_seen(alone) == str(projector)
+    (tmp_path / "another.gguf").write_bytes(b"GGUF")
+    await (one_of_two := local()).start(Collector())
+    assert projector_seen(one_of_two) is None
+
+
+async def test_the_users_own_projector_wins(on_path, local, home, tmp_path):
+    for name in ("mmproj-F16.gguf", "mine"):
+        (tmp_path / name).write_bytes(b"GGUF")
+    home.env.write_text(f"LLAMA_ARG_MMPROJ={tmp_path}/mine\n")
+    await (server := local()).start(Collector())
+    assert projector_seen(server) == f"{tmp_path}/mine"
+
+
+async def test_a_projector_that_does_not_load_leaves_a_model_for_text(on_path, local, tmp_path):
+    (tmp_path / "mmproj-F16.gguf").write_bytes(b"GGUFbroken")
+    assert listens((await local().start(sink := Collector())).base_url)
+    assert "mmproj-F16.gguf" in sink.events[-1].text and "mismatch" in sink.events[-1].text
