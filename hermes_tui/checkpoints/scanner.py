@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import struct
 import sys
 import time
 import zlib
@@ -22,6 +21,7 @@ from hermes_tui.checkpoints.store import CheckpointStore
 from hermes_tui.checkpoints.trees import EMPTY, FOLDER, LEFT_OUT, UNREADABLE, Node, join, parents, read_tree, write_tree
 from hermes_tui.config.schema.features import MB
 from hermes_tui.safety.repository_search import repository_of
+from hermes_tui.util.inotify import OVERFLOW, Inotify
 from hermes_tui.util.paths import is_stamp_reliable
 
 WATCH_FROM = 400  # Fewer files than this are listed in a millisecond or two, and need no inotify.
@@ -31,7 +31,6 @@ RELIST_AFTER_S = 60  # Notifications miss a write through a hard link from outsi
 _MOVED = 0x40 | 0x80
 _MOVE_SELF = 0x800
 _UNMOUNT = 0x2000
-_OVERFLOW = 0x4000
 _WATCH_REMOVED = 0x8000
 _IS_FOLDER = 0x40000000
 # The mask asks for modify, attributes, close after writing (the one sign of a write through mmap), move, create and
@@ -39,7 +38,6 @@ _IS_FOLDER = 0x40000000
 _MASK = 0x2 | 0x4 | 0x8 | _MOVED | 0x100 | 0x200 | 0x400 | _MOVE_SELF | 0x1000000 | 0x2000000
 # These are ext4, XFS, Btrfs, tmpfs, overlay, ZFS and F2FS. Elsewhere a change by another machine sends no event.
 _LOCAL_FILE_SYSTEMS = {0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x794C7630, 0x2FC12FC1, 0xF2F52010}
-_EVENT = struct.Struct("iIII")
 
 
 class FolderTooLarge(Exception):
@@ -361,51 +359,35 @@ class _InotifyWatcher:
         import ctypes
 
         self._libc = ctypes.CDLL(None)
-        self._fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._inotify = Inotify()
         self._folders: dict[int, str] = {}
         self._statfs = (ctypes.c_ulong * 32)()
 
     def watch(self, folder: str, path: str) -> None:
         """Watch a folder. Call this before listing the folder, so that no change falls between the two."""
-        if self._fd < 0:
+        if self._inotify.fd < 0:
             return
         raw = os.fsencode(path)
         local = self._libc.statfs(raw, self._statfs) == 0 and self._statfs[0] & 0xFFFFFFFF in _LOCAL_FILE_SYSTEMS
-        if local and (watch := self._libc.inotify_add_watch(self._fd, raw, _MASK)) >= 0:
+        if local and (watch := self._inotify.add_watch(raw, _MASK)) >= 0:
             self._folders[watch] = folder
         else:
             self.close()
 
     def changed(self) -> set[str] | None:
         """Return the folders that changed since the last call, or None if any folder may have."""
-        if self._fd < 0:
+        if self._inotify.fd < 0:
             return None
         folders = set()
         lost = False
-        for watch, mask, name in self._events():
+        for watch, mask, name in self._inotify.read():
             moved = mask & _IS_FOLDER and mask & _MOVED
-            lost = lost or bool(moved or mask & (_OVERFLOW | _UNMOUNT | _MOVE_SELF)) or name == b".gitignore"
+            lost = lost or bool(moved or mask & (OVERFLOW | _UNMOUNT | _MOVE_SELF)) or name == b".gitignore"
             if (
                 folder := self._folders.pop(watch, None) if mask & _WATCH_REMOVED else self._folders.get(watch)
             ) is not None:
                 folders.add(join(folder, os.fsdecode(name)) if mask & _IS_FOLDER and name else folder)
         return None if lost else folders
 
-    def _events(self) -> set[tuple[int, int, bytes]]:
-        events: set[tuple[int, int, bytes]] = set()
-        for _ in range(100):
-            try:
-                data = os.read(self._fd, 65536)
-                at = 0
-            except BlockingIOError:
-                return events
-            while at < len(data):
-                watch, mask, _, length = _EVENT.unpack_from(data, at)
-                at += _EVENT.size + length
-                events.add((watch, mask, data[at - length : at].rstrip(b"\0")))
-        return {(-1, _OVERFLOW, b"")}  # Events arrive faster than they can be read.
-
     def close(self) -> None:
-        if self._fd >= 0:
-            os.close(self._fd)
-            self._fd = -1
+        self._inotify.close()
