@@ -189,7 +189,7 @@ class SetupFlow:
     def _local(self) -> SetupStep:
         from hermes_tui.models.local.weights import downloaded_models
 
-        default = SetupOption(DEFAULT_MODEL, DEFAULT_MODEL, "recommended, 2.7 GB")
+        default = SetupOption(DEFAULT_MODEL, DEFAULT_MODEL, "recommended, about 3 GB")
         rows = [default, *(SetupOption(name, name, "downloaded") for name in downloaded_models(self._config.home))]
         provider, current = configured_model(self._config) or (None, "")
         if provider is PROVIDERS["local"] and current not in ("", DEFAULT_MODEL):
