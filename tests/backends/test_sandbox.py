@@ -229,7 +229,8 @@ async def test_a_command_is_told_why_it_was_stopped(place, folder):
     command = asyncio.create_task(bench.sh(f"sleep {(word := pause())}"))
     await Bench.until(lambda: alive(word))
     (folder / "private").unlink()
-    assert "since the hidden file private was replaced or deleted" in (await command).text
+    text = (await command).text
+    assert "since the hidden file private was replaced or deleted" in text and "unsandboxed" not in text
 
 
 @on("bubblewrap", "untraced", "docker", "singularity")

@@ -125,10 +125,9 @@ class Instance:
 
     def _stop_commands(self, path: Path) -> None:
         """Kill all that runs here, since it could now read a hidden path. The next command gets a new sandbox."""
-        reason = f"this command, since the hidden file {path} was replaced or deleted. Run it again"
         for pid in descendants(self._launcher):
             with suppress(ProcessLookupError):
-                self._supervision.reporter.blocked(os.getsid(pid), reason)
+                self._supervision.reporter.stopped(os.getsid(pid), path)
                 os.kill(pid, SIGKILL)
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)  # The launcher then kills what has been started meanwhile.

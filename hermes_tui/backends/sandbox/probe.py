@@ -102,6 +102,9 @@ class _Unattended:
     def blocked_for_now(self, command: int, what: str) -> None:
         """The same holds for these."""
 
+    def stopped(self, command: int, uncovered: Path) -> None:
+        """The trial fails then, which tells enough."""
+
     def may_skip_copy(self, command: int) -> bool:
         return False
 

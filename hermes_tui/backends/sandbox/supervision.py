@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from hermes_tui.core.errors import CannotSave
@@ -24,6 +25,9 @@ class Reporter(Protocol):
 
     def blocked_for_now(self, command: int, what: str) -> None:
         """Note a refusal that programs often do without. It replaces the last such note, and may be empty."""
+
+    def stopped(self, command: int, uncovered: Path) -> None:
+        """Note that the command is being killed, because it could now read this hidden path."""
 
     def may_skip_copy(self, command: int) -> bool | None:
         """Return the user's answer on changes by this command that cannot be rolled back, or None if there is none."""

@@ -115,7 +115,7 @@ class SandboxEvents:
     def take_notes(self, pid: int) -> list[str]:
         """Return what else there is to say since the last look, such as the hosts that were refused."""
         owners = (self.command(pid), self._daemons)
-        notes = list({note: None for owner in owners for note in owner.notes})
+        notes = list({note: None for owner in owners for note in list(owner.notes)})
         for owner in owners:
             owner.notes.clear()
         more = [f"There are {len(notes) - MAX_NAMED} more such notes."] if len(notes) > MAX_NAMED else []
@@ -155,6 +155,12 @@ class SandboxEvents:
             self._blocked_for_now[command] = what
         else:
             self._blocked_for_now.pop(command, None)
+
+    def stopped(self, command: int, uncovered: Path) -> None:
+        name = str(uncovered).removeprefix(f"{self._workspace.folder}/")
+        self.command(command).tell(
+            f"The sandbox stopped this command, since the hidden file {name} was replaced or deleted. Run it again."
+        )
 
     def open_question(self, pid: int) -> Future[None] | None:
         command = self._commands.get(pid)
