@@ -165,3 +165,13 @@ async def test_a_command_too_long_to_start_is_refused(place):
     bench = place.session()
     assert (await bench.sh(f"echo short # {'x' * 130_000}")).text == "short"
     assert "Put it in a file" in (await bench.sh(f"echo long # {'x' * 132_000}")).text
+
+
+@on("modal")
+async def test_a_skill_in_the_home_can_be_loaded_but_not_its_denied_file(place, home):
+    (skill := home.path / "skills/greet").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("Say hello.")
+    (skill / "private").write_text("planted")
+    bench = place.session(approvals={"deny": [f"read: {skill}/private"]})
+    assert "Say hello." in (await bench.call("skill_view", name="greet")).text
+    assert "a rule denies it" in (await bench.call("skill_view", name="greet", file_path="private")).text
