@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import shutil
 
-from hermes_tui.backends.client import ClientProgram, mount_options, mounts_watcher, volumes
+from hermes_tui.backends.client import ClientProgram, ContainerLink, mount_options, mounts_watcher, volumes
 from hermes_tui.backends.site import BASH, BackendContext, Link
 from hermes_tui.core.errors import HermesError
 from hermes_tui.util.paths import expand_user
@@ -35,16 +35,18 @@ class Apptainer:
             draft.replace(self._image)
 
     async def start(self) -> Link:
+        context = await self._context.current()
         options = ["--containall", "--no-mount=bind-paths,cwd", f"--workdir={self._storage}", "--pwd=/"]
-        if self._context.settings.docker_network:
+        if context.settings.docker_network:
             options.append("--bind=/etc/hosts")
         else:
             options += ["--net", "--network=none"]
-        options += [*mount_options(self._context), *(f"--bind={volume}" for volume in volumes(self._context))]
+        options += [*mount_options(context), *(f"--bind={volume}" for volume in volumes(context))]
         command = list(BASH)
-        if watcher := mounts_watcher(self._context):  # All that runs in the container ends with this process.
+        if watcher := mounts_watcher(context):  # All that runs in the container ends with this process.
             command = ["bash", "--norc", "-c", f'{watcher}exec "$@"', "bash", *BASH]
-        return await self._client.start("--silent", "exec", *options, str(self._image), *command)
+        link = await self._client.start("--silent", "exec", *options, str(self._image), *command)
+        return ContainerLink(link, context)
 
     async def leave(self, last: bool) -> None:
         if last and not self._context.settings.container_persistent:

@@ -1,16 +1,35 @@
-"""Runs commands in one Docker container for each working folder, which is mounted in it."""
+"""Runs commands in one Docker container for each working folder, which is mounted in it.
+
+A container's mounts cannot change. When they no longer fit, a copy of the container takes over its name. The old one is
+kept for its jobs until the last session leaves.
+"""
 
 from __future__ import annotations
 
 import os
 
-from hermes_tui.backends.client import ClientProgram, mount_options, mounts_check, mounts_watcher, volumes
+from hermes_tui.backends.client import (
+    ClientProgram,
+    ContainerLink,
+    hidden_check,
+    mount_options,
+    mounts_check,
+    mounts_watcher,
+    volumes,
+)
 from hermes_tui.backends.site import BASH, BackendContext, Link
 from hermes_tui.core.errors import HermesError
 
 MAX_PROCESSES = 1024
 _INSTALLER_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID")
 _IDLE = "while :; do sleep 3600 & wait; done"  # Bash also reaps orphaned processes.
+_MOVED = (
+    "The hidden or read-only paths have changed, as they do with a new .git, so commands now run in a new container "
+    "with a copy of the old one's files. Running jobs go on in the old one, and share only the working folder: "
+    "start a server again to reach its port."
+)
+_GONE = "The container had been removed. This one is new, with none of its files outside the working folder."
+_PORT_TAKEN = "The old container had to give up a published port. Its jobs were stopped."
 
 
 class Docker:
@@ -20,10 +39,8 @@ class Docker:
 
     def __init__(self, context: BackendContext) -> None:
         settings = context.settings
+        self._context = context
         self._docker = ClientProgram(context, "docker")
-        self._persistent = settings.container_persistent
-        self._mounts_check = mounts_check(context)
-        script = f"trap exit TERM; {mounts_watcher(context)}{_IDLE}"
         self._options = [
             "--cap-drop=ALL",
             *(f"--cap-add={name}" for name in _INSTALLER_CAPABILITIES),
@@ -34,27 +51,101 @@ class Docker:
             f"--user={os.getuid()}:{os.getgid()}",  # Otherwise new files in the folder would be root's.
             *(["--env=HOME=/tmp"] if os.getuid() else []),
             *([] if settings.docker_network else ["--network=none"]),
-            *mount_options(context),
             *(f"--volume={volume}" for volume in volumes(context)),
             *settings.docker_args,
-            *("--label=hermes-tui", "--entrypoint=bash", "--", settings.docker_image, "-c", script),
         ]
-        self.name = context.name(self._options)
+        # Sessions with different rules would replace each other's container at every command.
+        self.name = context.name(self._options, settings.docker_image, context.deny_rules)
         self.folder = str(context.folder)
+        self._seen = ""  # This describes the container that this session last woke.
+        self._is_just_woken = False
 
     async def wake(self) -> None:
-        if await self._docker.run("exec", self.name, "bash", "-c", self._mounts_check) is None:
-            return
-        failure = await self._docker.run("restart", self.name)  # This mounts afresh, and starts a stopped one too.
-        if failure is not None:
-            failure = await self._docker.run("run", "--detach", f"--name={self.name}", *self._options)
-        if failure is not None:
-            raise HermesError(f"Docker could not start the container: {failure}")
+        context = await self._context.current()
+        found = await self._describe()
+        if _mounts_id(context) not in found:
+            await self._replace(context, exists=bool(found))
+        elif not await self._passes(hidden_check(context)):
+            await self._restart()  # This mounts afresh, and starts a stopped one too.
+        elif not await self._passes(mounts_check(context)):
+            await self._replace(context, exists=True)
+        seen = await self._describe()
+        if self._seen and seen != self._seen:
+            context.tell(_MOVED)
+        self._context = context
+        self._seen = seen
+        self._is_just_woken = True
 
     async def start(self) -> Link:
-        checked = ("bash", "--norc", "-c", f'{self._mounts_check} && exec "$@"', "bash", *BASH)
-        return await self._docker.start("exec", "--interactive", self.name, *checked)
+        context = self._context
+        if self._is_just_woken:  # Another look could fail every time, while a job keeps making repositories.
+            self._is_just_woken = False
+        elif _mounts_id(context := await context.current()) not in self._seen:
+            raise HermesError("The container's mounts are out of date.")  # `wake` is called next.
+        check = f"[[ $HERMES_MOUNTS == {_mounts_id(context)} ]] && {mounts_check(context)}"
+        checked = ("bash", "--norc", "-c", f'{check} && exec "$@"', "bash", *BASH)
+        return ContainerLink(await self._docker.start("exec", "--interactive", self.name, *checked), context)
 
     async def leave(self, last: bool) -> None:
-        if last:
-            await self._docker.run(*(["kill"] if self._persistent else ["rm", "--force"]), self.name)
+        if not last:
+            return
+        is_kept = self._context.settings.container_persistent
+        await self._docker.run(*(["kill"] if is_kept else ["rm", "--force"]), self.name)
+        await self._remove_old()
+        if not is_kept:
+            await self._docker.run("rmi", self.name)
+
+    async def _describe(self) -> str:
+        """Return the container's id and variables, or an empty string if there is no container."""
+        exists, output = await self._docker.ask("container", "inspect", "--format={{.Id}} {{.Config.Env}}", self.name)
+        return output if exists else ""
+
+    async def _passes(self, check: str) -> bool:
+        return await self._docker.run("exec", self.name, "bash", "-c", check) is None
+
+    async def _replace(self, context: BackendContext, *, exists: bool) -> None:
+        """Make the container, with the old one's files. The tag `next` lets a retry find them after an interruption."""
+        copy = f"{self.name}:next"
+        if exists:
+            await self._require("commit", self.name, copy)
+            await self._require("rename", self.name, f"{self.name}-old-{os.urandom(4).hex()}")
+        if await self._docker.run("image", "inspect", copy) is None:
+            await self._require("tag", copy, self.name)
+            await self._create(context, "--pull=never", "--", self.name)
+            await self._docker.run("rmi", copy)
+        else:
+            await self._create(context, "--", context.settings.docker_image)
+            if self._seen:
+                context.tell(_GONE)
+            self._seen = ""
+        await self._restart()
+
+    async def _create(self, context: BackendContext, *image: str) -> None:
+        own = [f"--env=HERMES_MOUNTS={_mounts_id(context)}", "--label=hermes-tui", "--entrypoint=bash"]
+        options = [f"--name={self.name}", *mount_options(context), *self._options, *own]
+        await self._require("create", *options, *image, "-c", f"trap exit TERM; {mounts_watcher(context)}{_IDLE}")
+
+    async def _restart(self) -> None:
+        try:
+            await self._require("restart", self.name)
+        except HermesError as error:
+            if "port is already allocated" not in str(error) or not await self._remove_old():
+                raise
+            self._context.tell(_PORT_TAKEN)
+            await self._require("restart", self.name)
+
+    async def _remove_old(self) -> bool:
+        """Remove the containers that were replaced. Return True if there were any."""
+        _, output = await self._docker.ask("ps", "--all", "--filter=label=hermes-tui", "--format={{.Names}}")
+        old = [name for name in output.split() if name.startswith(f"{self.name}-old-")]
+        if old:
+            await self._docker.run("rm", "--force", *old)
+        return bool(old)
+
+    async def _require(self, *args: str) -> None:
+        if (failure := await self._docker.run(*args)) is not None:
+            raise HermesError(f"Docker could not start the container: {failure}")
+
+
+def _mounts_id(context: BackendContext) -> str:
+    return context.name(mount_options(context))

@@ -5,9 +5,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -19,6 +20,10 @@ READY = "hermes-is-ready"
 # This is the only command that a backend starts. The work comes as input,
 # so no login shell or process list sees it.
 BASH = ("bash", "--norc", "-c", f'echo {READY}; IFS= read -r line && eval "$line"')
+
+
+class BackendStopped(HermesError):
+    """`Link.read` raises this in place of returning the end, if it knows why the process was ended."""
 
 
 class Link(Protocol):
@@ -56,6 +61,14 @@ class BackendContext(NamedTuple):
     folder: Path
     hidden: Sequence[Path]
     read_only: Sequence[Path]
+    shown: Sequence[Path] = ()  # A container gets these folders besides the working folder, read-only.
+    deny_rules: Sequence[Sequence[str]] = ()  # These are the patterns that may not be read, and not be written.
+    look_again: Callable[[], BackendContext] | None = None
+    tell: Callable[[str], None] = lambda note: None  # This adds a sentence to the next result of a command.
+
+    async def current(self) -> BackendContext:
+        """Return the context with the paths that are hidden, read-only and shown now."""
+        return await asyncio.to_thread(self.look_again) if self.look_again else self
 
     @property
     def settings(self) -> TerminalSettings:

@@ -15,7 +15,7 @@ from signal import Signals
 from hermes_tui.backends.base import Process, ShellState
 from hermes_tui.backends.pty import PtyOptions
 from hermes_tui.backends.report import parse_report, reporting_script
-from hermes_tui.backends.site import Link
+from hermes_tui.backends.site import BackendStopped, Link
 from hermes_tui.core.errors import HermesError
 from hermes_tui.util.deadline import finishes_within
 
@@ -53,6 +53,7 @@ class SupervisedProcess(Process):
         self.takes_input = keep_input or pty is not None
         self._mark = f"@{os.urandom(8).hex()}:"
         self._report = bytearray()
+        self._stop_reason = ""
         self._requests: asyncio.Queue[bytes] = asyncio.Queue()
 
     def begin(self, command: str, prepare: str) -> None:
@@ -76,8 +77,10 @@ class SupervisedProcess(Process):
         finally:
             for task in tasks:
                 task.cancel()
+            if self.code is None or self._stop_reason:
+                reason = self._stop_reason or "The connection was lost."
+                self._deliver(os.fsencode(f"\n[{reason} The command may have run in part.]\n"))
             if self.code is None:
-                self._deliver(b"\n[The connection was lost. The command may have run in part.]\n")
                 self._exit(CONNECTION_LOST)
             self._ended.set()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -105,7 +108,7 @@ class SupervisedProcess(Process):
     async def _listen(self) -> None:
         mark = self._mark.encode()
         rest = b""
-        while self.running() and (data := await self._link.read()):
+        while self.running() and (data := await self._read()):
             rest += data
             while (start := rest.find(mark)) >= 0 and (end := rest.find(b"\n", start)) >= 0:
                 self._deliver(rest[:start])
@@ -116,6 +119,13 @@ class SupervisedProcess(Process):
                 start = len(rest) - max(size for size in range(len(mark)) if rest.endswith(mark[:size]))
             self._deliver(rest[:start])
             rest = rest[start:]
+
+    async def _read(self) -> bytes:
+        try:
+            return await self._link.read()
+        except BackendStopped as stop:
+            self._stop_reason = str(stop)
+            return b""
 
     def _handle_message(self, kind: bytes, value: bytes) -> None:
         if kind == b"state":
