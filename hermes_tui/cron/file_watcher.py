@@ -31,6 +31,9 @@ class FileWatcher:
         self._inotify.close()
 
     def _on_readable(self) -> None:
-        """Read the waiting events. Those of other files must not count, as each read of the jobs opens a lock file."""
-        if any(event.name in self._names for event in self._inotify.read()):
+        if self._was_saved():
             self._on_save()
+
+    def _was_saved(self) -> bool:
+        """Read the waiting events. Those of other files must not count, as each read of the jobs opens a lock file."""
+        return any(event.name in self._names for event in self._inotify.read())
