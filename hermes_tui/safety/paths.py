@@ -39,6 +39,7 @@ SYSTEM_KEYS = ("/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
 RUNS_LATER = "a place whose files run later"
 AGENT_FILES = "the files that give an agent its hooks, MCP servers, subagents and commands"
 # A process's entry holds its environment and memory. Bash turns /dev/tcp into a connection.
+_SKILLS = re.compile(r"/\.hermes(-tui)?/(profiles/[^/]+/)?skills/")
 _LIVE = re.compile(r"/+proc/+(\d+|self|thread-self|kcore)(/|$)|/+dev/+(?!(null|zero|u?random|shm)(/|$)).")
 
 
@@ -74,6 +75,12 @@ def is_database(path: Path, home: Home) -> bool:
                 if path == own.resolve() or path.samefile(own):
                     return True
     return False
+
+
+def _is_remote_key(name: str) -> bool:
+    """Judge a path on another file system by its name. All of a Hermes home counts as keys there, but its skills."""
+    homes = () if _SKILLS.search(os.path.normpath(name)) else (".hermes", ".hermes-tui")
+    return any(f"/{key}/".casefold() in name for key in (*USER_KEYS, *homes))
 
 
 class PathPolicy:
@@ -127,7 +134,7 @@ class PathPolicy:
 
     def _is_known_key(self, path: str | Path) -> bool:
         name = f"{path}/".casefold()  # Case is ignored, as on macOS.
-        if self.remote and any(f"/{key}/".casefold() in name for key in (*USER_KEYS, ".hermes", ".hermes-tui")):
+        if self.remote and _is_remote_key(name):
             # Long tool output is saved on the local machine, so it stays readable.
             return Path(path).parent != self._home.path / "output" or self.is_denied(path)
         return name.startswith(self._prefixes) or bool(_LIVE.match(str(path))) or self.is_denied(path)

@@ -1,7 +1,6 @@
 """The skills toolset."""
 
 import asyncio
-from copy import copy
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from hermes_tui.core.errors import HermesError
@@ -66,9 +65,7 @@ async def skill_view(context: Context, name: str, file_path: str = "") -> Result
 def _check_readable(context: Context, skill: Skill, file_path: str) -> None:
     if skill.off:
         raise HermesError(f"The skill {skill.name} is off: {skill.off}.")
-    places = copy(context.workspace.path_policy())
-    places.remote = False  # A skill is read on this machine. On a backend, all of Hermes's home counts as keys.
-    if places.is_key(skill.path_of(file_path)):
+    if context.workspace.path_policy().is_key(skill.path_of(file_path)):
         raise HermesError(f"{skill.path_of(file_path)} may hold keys, or a rule denies it.")
 
 
