@@ -197,7 +197,9 @@ if __name__ == "__main__":
     with multiprocessing.get_context("{method}").Manager() as manager:
         print(manager.dict(a=7)["a"])
 """
-    assert await run(place.session(), folder, code) == (["7"], "")
+    words, note = await run(place.session(), folder, code)
+    assert words == ["7"]
+    assert re.fullmatch(r"(It left processes running, as \w+\.])?", note)  # A fork server ends just after its parent.
 
 
 @sandboxed

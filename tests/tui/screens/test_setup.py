@@ -125,7 +125,7 @@ async def test_a_server_that_is_down_is_reported_in_place_and_escape_leads_out(h
             await user.enter(down)
             assert "What is its address?" in user.sees and "connection refused" in user.sees
             await user.pilot.press("escape")
-            assert "Which server?" in user.sees and "refused" not in user.sees
+            await until(lambda: "Which server?" in user.sees and "refused" not in user.sees)
             await user.pilot.press("escape", "escape")
     assert user.app.return_value is False and not home.config.exists()
 
@@ -155,7 +155,8 @@ async def test_a_local_model_asks_installs_downloads_and_resumes(home, tmp_path,
             await user.enter(wait=False)
             await until(lambda: "500.0 KB of 2.0 MB" in user.sees and "25%" in user.sees)
             await user.pilot.press("escape")
-            assert "Downloading" not in user.sees and not home.config.exists()
+            await until(lambda: not user.screen.busy and "Downloading" not in user.sees)
+            assert not home.config.exists()
             hub.stall = None
             await user.enter()
     assert user.saved().spec == f"local/{REPO}" and hub.downloads[1]["Range"] == "bytes=500000-"
