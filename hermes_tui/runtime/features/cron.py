@@ -68,6 +68,7 @@ class Cron(Feature):
     async def _watch_file(self) -> None:
         """Notice edits of jobs.json by hand, which send no wake-up."""
         await asyncio.sleep(START_AFTER_S)
+        await self.agent.session.wait()  # An import would delay a streaming reply, and a turn's end checks the jobs.
         module = await asyncio.to_thread(import_module, "hermes_tui.cron.file_watcher")
         if self._wakeup_listener:
             with suppress(OSError):
