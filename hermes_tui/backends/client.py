@@ -51,10 +51,10 @@ class ClientProgram:
 
     async def run(self, *args: str) -> str | None:
         """Run the client to its end. Return None if it succeeded, and otherwise its output."""
-        succeeded, output = await self.ask(*args)
+        succeeded, output = await self.capture(*args)
         return None if succeeded else output[-1000:]
 
-    async def ask(self, *args: str) -> tuple[bool, str]:
+    async def capture(self, *args: str) -> tuple[bool, str]:
         """Run the client to its end. Return whether it succeeded, and its output."""
         link = await self.start(*args)
         try:
@@ -163,7 +163,7 @@ def mounts_check(context: BackendContext) -> str:
 
 
 def mounts_watcher(context: BackendContext) -> str:
-    """Return bash that starts a job to end its shell once `hidden_check` fails, if the folder has a hidden path."""
+    """Return bash that watches in the background, and kills its shell once `hidden_check` fails. It may be empty."""
     if not _in_folder(context, context.hidden):
         return ""
     loop = f"while kill -0 $$ && {hidden_check(context)}; do sleep {MOUNTS_CHECK_S}; done; kill $$"

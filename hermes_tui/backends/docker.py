@@ -97,7 +97,9 @@ class Docker:
 
     async def _describe(self) -> str:
         """Return the container's id and variables, or an empty string if there is no container."""
-        exists, output = await self._docker.ask("container", "inspect", "--format={{.Id}} {{.Config.Env}}", self.name)
+        exists, output = await self._docker.capture(
+            "container", "inspect", "--format={{.Id}} {{.Config.Env}}", self.name
+        )
         return output if exists else ""
 
     async def _passes(self, check: str) -> bool:
@@ -136,7 +138,7 @@ class Docker:
 
     async def _remove_old(self) -> bool:
         """Remove the containers that were replaced. Return True if there were any."""
-        _, output = await self._docker.ask("ps", "--all", "--filter=label=hermes-tui", "--format={{.Names}}")
+        _, output = await self._docker.capture("ps", "--all", "--filter=label=hermes-tui", "--format={{.Names}}")
         old = [name for name in output.split() if name.startswith(f"{self.name}-old-")]
         if old:
             await self._docker.run("rm", "--force", *old)

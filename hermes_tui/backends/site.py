@@ -63,12 +63,12 @@ class BackendContext(NamedTuple):
     read_only: Sequence[Path]
     shown: Sequence[Path] = ()  # A container gets these folders besides the working folder, read-only.
     deny_rules: Sequence[Sequence[str]] = ()  # These are the patterns that may not be read, and not be written.
-    look_again: Callable[[], BackendContext] | None = None
+    rebuild: Callable[[], BackendContext] | None = None  # This reads the paths from the disk again.
     tell: Callable[[str], None] = lambda note: None  # This adds a sentence to the next result of a command.
 
     async def current(self) -> BackendContext:
         """Return the context with the paths that are hidden, read-only and shown now."""
-        return await asyncio.to_thread(self.look_again) if self.look_again else self
+        return await asyncio.to_thread(self.rebuild) if self.rebuild else self
 
     @property
     def settings(self) -> TerminalSettings:

@@ -98,7 +98,7 @@ class RemoteShell(Shell):
             read_only=[*places.read_only(), *places.git_folders()],
             shown=self._list_skill_folders(hidden),
             deny_rules=[rules.denied_paths(kind, workspace.folder) for kind in ("read", "write")],
-            look_again=self._build_context,
+            rebuild=self._build_context,
             tell=self._notes.append,
         )
 
